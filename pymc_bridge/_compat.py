@@ -1,0 +1,41 @@
+"""The only module that tells PyMC 5 with InferenceData from PyMC 6 with DataTree."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import arviz as az
+import pymc as pm
+import xarray as xr
+
+_GENERATION_5 = pm.__version__.startswith("5.")
+
+Trace = Any
+Model = Any  # on PyMC 6 a frozen model is not a `pm.Model`
+
+TRACE_TYPES = (az.InferenceData, xr.DataTree) if _GENERATION_5 else (xr.DataTree,)
+MODEL_TYPE = pm.Model if _GENERATION_5 else pm.model.core.BaseModel
+
+
+def get_group(trace: Trace, name: str) -> xr.Dataset | None:
+    if trace is None or name not in trace:
+        return None
+    group = trace[name]
+    return group.to_dataset() if isinstance(group, xr.DataTree) else group
+
+
+def set_group(trace: Trace, name: str, dataset: xr.Dataset) -> None:
+    if isinstance(trace, xr.DataTree):
+        trace[name] = xr.DataTree(dataset)
+        return
+    # `add_groups` would warn that the name is not in the InferenceData scheme.
+    trace.extend(new_trace({name: dataset}), join="right")
+
+
+def new_trace(groups: Mapping[str, xr.Dataset]) -> Trace:
+    return az.InferenceData(**groups) if _GENERATION_5 else xr.DataTree.from_dict(groups)
+
+
+def loo_elpd(trace: Trace) -> tuple[float, float]:
+    """The PSIS-LOO expected log predictive density and its standard error."""
+    result = az.loo(trace)
+    return float(result.elpd_loo if _GENERATION_5 else result.elpd), float(result.se)

@@ -1,0 +1,1 @@
+"""The estimator. It sees arrays and a log density, never a model."""

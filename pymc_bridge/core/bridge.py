@@ -1,0 +1,104 @@
+"""The optimal bridge equation (Meng and Wong 1996) and its error, on the log scale."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .density import Array
+from .statistics import effective_size, log_mean_exp
+
+MAX_ITER = 1000
+TOLERANCE = 1e-10
+
+
+@dataclass(frozen=True)
+class LogRatios:
+    """log q - log g on both sides. Each fold has a proposal of its own."""
+
+    posterior: Array  # (fold, draw)
+    chain: Array  # (fold, draw)
+    proposal: Array  # (fold, independent set, point)
+
+
+@dataclass(frozen=True)
+class Solution:
+    log_marginal: float
+    path: Array
+    converged: bool
+    posterior_variance: float
+    proposal_variance: float
+    sobol_gain: float  # how many independent points one proposal point is worth
+    overlap: float
+    ess: float  # of the posterior side's terms
+    by_chain: dict[int, float]
+
+    @property
+    def mcse(self) -> float:
+        return float(np.sqrt(self.posterior_variance + self.proposal_variance))
+
+
+def _log_terms(ratios: LogRatios, log_c: float, log_odds: float) -> tuple[Array, Array]:
+    """Logs of 1 / (1 + r w) at posterior draws and w / (1 + r w) at proposal points.
+
+    Here w = e^l / c, and r = s1 / s2 is the odds of the posterior side.
+    """
+    shift = log_odds - log_c
+    return -_softplus(ratios.posterior + shift), -_softplus(-ratios.proposal - shift) - log_odds
+
+
+def _softplus(x: Array) -> Array:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def iterate(
+    ratios: LogRatios, log_odds: float, start: float, max_iter: int = MAX_ITER, tol: float = TOLERANCE
+) -> tuple[Array, bool]:
+    """The iterates after `start`, and whether they settled."""
+    # Near zero the tolerance means the same for a marginal likelihood of any size.
+    centre = typical(ratios)
+    centred = LogRatios(ratios.posterior - centre, ratios.chain, ratios.proposal - centre)
+    path, change = [start - centre], np.inf
+    while abs(change) >= tol and len(path) <= max_iter and np.isfinite(path[-1]):
+        posterior, proposal = _log_terms(centred, path[-1], log_odds)
+        change = log_mean_exp(proposal) - log_mean_exp(posterior)
+        path.append(path[-1] + change)
+    return np.array(path[1:]) + centre, abs(change) < tol
+
+
+def typical(ratios: LogRatios) -> float:
+    return float(np.nan_to_num(np.median(ratios.posterior), posinf=0))
+
+
+def solve(
+    ratios: LogRatios, log_odds: float, start: float, max_iter: int = MAX_ITER, tol: float = TOLERANCE
+) -> Solution:
+    """Solve the equation, with the error of Fruehwirth-Schnatter (2004), fold by fold."""
+    path, converged = iterate(ratios, log_odds, start, max_iter, tol)
+    logs = _log_terms(ratios, path[-1], log_odds)
+    posterior, proposal = (np.exp(terms - log_mean_exp(terms)) for terms in logs)
+    n_folds, n_sets, _ = proposal.shape
+    proposal_variance = proposal.mean(2).var(1, ddof=1).mean() / (n_folds * n_sets)
+    independent_variance = proposal.var((1, 2)).mean() / proposal.size
+    expected = np.broadcast_to(proposal.mean((1, 2))[:, None], posterior.shape)
+    # The folds' expectations differ, but so little that their noise would swamp a leaned side.
+    spread = posterior - posterior.mean(1, keepdims=True)
+    ess = effective_size(spread, ratios.chain)
+    # Folds that were fitted to each other share their fitting noise, which can at most double
+    # the variance.
+    posterior_variance = (2 if n_folds > 1 else 1) * spread.var() / ess
+    by_chain = {
+        int(chain): float(path[-1] + np.log(expected[own].mean() / posterior[own].mean()))
+        for chain in np.unique(ratios.chain)
+        for own in [ratios.chain == chain]
+    }
+    return Solution(
+        log_marginal=float(path[-1]),
+        path=path,
+        converged=converged,
+        posterior_variance=float(posterior_variance),
+        proposal_variance=float(proposal_variance),
+        sobol_gain=float((independent_variance + 1e-300) / (proposal_variance + 1e-300)),
+        overlap=float(np.exp(log_mean_exp(logs[0])) * (1 + np.exp(log_odds))),
+        ess=ess,
+        by_chain=by_chain,
+    )

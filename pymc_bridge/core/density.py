@@ -1,0 +1,87 @@
+"""An unnormalised log density on R^d, evaluated in batches."""
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+T = TypeVar("T")
+U = TypeVar("U")
+
+# Maps (point, parameter) rows to their log densities and, if the flag is set, their gradients.
+Evaluate = Callable[[Array, bool], tuple[Array, Array]]
+
+BATCH_ELEMENTS = 2**17
+BATCH_ROWS = 2048
+
+
+def batches(n_rows: int, row_size: int) -> list[slice]:
+    """Cut rows into pieces that fit in cache. The cut is the same for any number of workers."""
+    rows = int(np.clip(BATCH_ELEMENTS // max(row_size, 1), 16, BATCH_ROWS))
+    return [slice(start, min(start + rows, n_rows)) for start in range(0, n_rows, rows)]
+
+
+@dataclass
+class Tally:
+    """Counts the evaluations of one job, and reports (done, planned) as they pass."""
+
+    report: Callable[[int, int], None] = lambda done, planned: None
+    done: int = 0
+    planned: int = 0
+    undefined: int = 0
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def plan(self, n_more: int) -> None:
+        self.planned = self.done + n_more
+
+    def add(self, n_done: int, n_undefined: int) -> None:
+        with self._lock:
+            self.done += n_done
+            self.undefined += n_undefined
+            self.report(self.done, max(self.done, self.planned))
+
+
+@dataclass(frozen=True)
+class Density:
+    """A log density, optionally set to zero outside the region where `inside` holds."""
+
+    evaluate: Evaluate
+    has_gradient: bool
+    workers: int = 1
+    tally: Tally = field(default_factory=Tally)
+    inside: Callable[[Array], Array] | None = None
+
+    def __call__(self, x: Array, with_gradient: bool = False) -> tuple[Array, Array]:
+        values, gradients = self.evaluate(x, with_gradient)
+        undefined = ~(values < np.inf)
+        self.tally.add(len(x), int(undefined.sum()))
+        zero = undefined if self.inside is None else undefined | ~self.inside(x)
+        return np.where(zero, -np.inf, values), gradients
+
+    def value(self, x: Array) -> Array:
+        return self(x)[0]
+
+    def gradient(self, x: Array) -> Array:
+        """The gradient, which ignores the region and is zero where it is not finite."""
+        gradients = self.evaluate(x, True)[1]
+        self.tally.add(len(x), 0)
+        finite = np.isfinite(gradients)
+        return gradients if finite.all() else np.where(finite, gradients, 0.0)
+
+    def within(self, inside: Callable[[Array], Array]) -> "Density":
+        outer = self.inside
+        return replace(self, inside=inside if outer is None else lambda x: outer(x) & inside(x))
+
+    def map(self, job: Callable[[T], U], items: Iterable[T]) -> list[U]:
+        """Run jobs that evaluate this density, side by side where it allows that."""
+        quiet_job = np.errstate(all="ignore")(job)  # far tails overflow, and count as zero
+        items = list(items)
+        if self.workers == 1 or len(items) == 1:
+            return [quiet_job(item) for item in items]
+        with ThreadPoolExecutor(self.workers) as pool:
+            return list(pool.map(quiet_job, items))

@@ -1,0 +1,63 @@
+"""A normalised proposal g, and the log ratios log q - log g on both sides of the bridge."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .density import Array, Density
+from .draws import Draws
+from .maps.base import Chain, Map
+from .reference import Reference
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """`outer` gives the globals, and `inner` all coordinates at those globals.
+
+    With `mirror`, q is averaged over the two signs of the inner part (Warp-III, Meng and
+    Schilling 2002), which cancels whatever is odd in the misfit.
+    """
+
+    reference: Reference
+    inner: Callable[[Array], Map]
+    mirror: bool
+    globals: Array
+    outer: Map
+    footprint: int  # numbers held in memory for each point
+
+    @classmethod
+    def flat(cls, whole: Map, reference: Reference, mirror: bool) -> "Proposal":
+        return cls(reference, lambda _: whole, mirror, np.zeros(0, int), Chain(), reference.size)
+
+    def transport(self, z: Array) -> tuple[Array, Array]:
+        """The points that reference points lead to, and log g there."""
+        theta, outer_log_det = self.outer.forward(z[:, : len(self.globals)])
+        x, log_det = self.inner(theta).forward(z[:, len(self.globals) :])
+        return x, self.reference.log_density(z) - outer_log_det - log_det
+
+    def weigh_reference(self, z: Array, density: Density) -> Array:
+        theta, outer_log_det = self.outer.forward(z[:, : len(self.globals)])
+        inner, local = self.inner(theta), z[:, len(self.globals) :]
+        pulled = self._symmetrise(_pull_back(density, inner, local), density, inner, local)
+        ratios = pulled + outer_log_det - self.reference.log_density(z)
+        return np.where(ratios < np.inf, ratios, -np.inf)
+
+    def weigh_draws(self, draws: Draws, density: Density) -> Array:
+        theta = draws.x[:, self.globals]
+        outer_z, outer_log_det = self.outer.inverse(theta)
+        inner = self.inner(theta)
+        local, log_det = inner.inverse(draws.x)
+        pulled = self._symmetrise(draws.log_density + log_det, density, inner, local)
+        ratios = pulled + outer_log_det - self.reference.log_density(np.hstack([outer_z, local]))
+        return np.where(np.isnan(ratios), np.inf, ratios)  # a draw beyond the proposal's reach
+
+    def _symmetrise(self, pulled: Array, density: Density, inner: Map, local: Array) -> Array:
+        if not self.mirror:
+            return pulled
+        return np.logaddexp(pulled, _pull_back(density, inner, -local)) - np.log(2)
+
+
+def _pull_back(density: Density, inner: Map, z: Array) -> Array:
+    x, log_det = inner.forward(z)
+    return density.value(x) + log_det

@@ -1,0 +1,48 @@
+"""Convergence and tail statistics, from ArviZ's array layer."""
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from .density import Array
+
+MIN_CHAIN_LENGTH = 8
+
+
+def log_mean_exp(values: Array) -> float:
+    top = values.max()
+    return float(top + np.log(np.mean(np.exp(values - top)))) if np.isfinite(top) else float(top)
+
+
+def _as_chains(series: Array, chain: Array) -> Array | None:
+    """The series as equal rows on a unit scale, or None where it is too short or constant."""
+    n_chains = len(np.unique(chain))
+    length, spread = series.size // n_chains, np.ptp(series)
+    if length < MIN_CHAIN_LENGTH or not 0 < spread < np.inf:
+        return None
+    return ((series - series.min()) / spread).ravel()[: n_chains * length].reshape(n_chains, -1)
+
+
+def effective_size(series: Array, chain: Array) -> float:
+    """Effective sample size of the mean. It is capped at the number of draws."""
+    rows = _as_chains(series, chain)
+    return float(series.size if rows is None else min(array_stats.ess(rows, method="mean"), series.size))
+
+
+def r_hat(series: Array, chain: Array) -> float:
+    rows = _as_chains(series, chain)
+    return 1.0 if rows is None else float(array_stats.rhat(rows if len(rows) > 1 else _halves(rows), method="z_scale"))
+
+
+def _halves(rows: Array) -> Array:
+    return rows[:, : rows.shape[1] // 2 * 2].reshape(2, -1)
+
+
+def pareto_k(log_weights: Array) -> float:
+    """Shape of the weights' upper tail: NaN where there are too few, or they do not vary."""
+    top = log_weights.max()
+    if log_weights.size < 50 or not np.isfinite(top):
+        return np.nan
+    weights = np.exp(log_weights.ravel() - top)
+    if np.partition(weights, -5)[-5] > 1 - 1e-9:
+        return np.nan
+    return float(array_stats.pareto_khat(weights[None], r_eff=1.0, tail="right"))

@@ -1,0 +1,89 @@
+"""How far to trust each side of the bridge, and the diagnostics that decide it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .bridge import MAX_ITER, TOLERANCE, LogRatios, Solution, solve, typical
+from .density import Array
+from .statistics import effective_size, log_mean_exp, pareto_k
+
+MAX_PARETO_K = 0.7
+# Weights this close to their mean are harmless whatever the shape of their tail.
+HARMLESS_SHARE = 2e-3
+MIN_WEIGHT_ESS = 200
+MAX_SOBOL_GAIN = 1000.0
+MAX_DISAGREEMENT = 4.0
+# Log odds at which the posterior side has no say, and the bridge is importance sampling.
+PROPOSAL_ONLY = -40.0
+# PyTensor folds some constants of a log density in single precision.
+ROUNDING_ERROR = 1e-6
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Diagnostics of a set of importance weights."""
+
+    pareto_k: float
+    ess: float
+    largest_share: float
+
+    @classmethod
+    def of(cls, log_weights: Array) -> "Weights":
+        share = np.exp(log_weights - log_mean_exp(log_weights)) / log_weights.size
+        return cls(pareto_k(log_weights), float(1 / (share**2).sum()), float(share.max()))
+
+    @property
+    def tame(self) -> bool:
+        light = not self.pareto_k > MAX_PARETO_K or self.largest_share < HARMLESS_SHARE
+        return light and self.ess >= MIN_WEIGHT_ESS
+
+
+@dataclass(frozen=True)
+class Weighed:
+    """The solution to report, and the even one (s1 = s2) that it is checked against."""
+
+    best: Solution
+    even: Solution
+    weights: Weights
+    posterior_pareto_k: float
+    disagreement: float  # between the two solutions, in standard errors
+    proposal_only: bool
+
+    @property
+    def mcse(self) -> float:
+        return float(np.hypot(self.best.mcse, ROUNDING_ERROR))
+
+
+def weigh(
+    ratios: LogRatios, doubt_draws: bool = False, lean: bool = True, max_iter: int = MAX_ITER, tol: float = TOLERANCE
+) -> Weighed:
+    """Weight the sides by their effective sizes, or drop draws that are not of this density.
+
+    Without `lean` this is the textbook estimator, whatever the diagnostics say.
+    """
+    even = solve(ratios, 0.0, typical(ratios), max_iter, tol)
+    weights = Weights.of(ratios.proposal)
+    n_draws = effective_size(np.clip(ratios.posterior - even.log_marginal, -1e3, 1e3), ratios.chain)
+    log_odds = np.log(n_draws / ratios.proposal.size)
+    if lean and weights.tame:
+        log_odds -= np.log(np.clip(_sobol_gain(ratios.proposal), 1, MAX_SOBOL_GAIN))
+    best = solve(ratios, log_odds, typical(ratios), max_iter, tol)
+    error = np.sqrt(even.mcse**2 + best.mcse**2 + ROUNDING_ERROR**2)
+    disagreement = abs(even.log_marginal - best.log_marginal) / error
+    suspect = doubt_draws or disagreement > MAX_DISAGREEMENT
+    proposal_only = lean and suspect and weights.tame and _reaches_draws(ratios)
+    if proposal_only:
+        best = solve(ratios, PROPOSAL_ONLY, best.log_marginal, max_iter, tol)
+    return Weighed(best, even, weights, pareto_k(-ratios.posterior), disagreement, proposal_only)
+
+
+def _sobol_gain(log_weights: Array) -> float:
+    weights = np.exp(log_weights - log_weights.max())
+    within_sets = weights.var((1, 2)).mean() / weights.shape[2]
+    return float(within_sets / (weights.mean(2).var(1, ddof=1).mean() + 1e-300))
+
+
+def _reaches_draws(ratios: LogRatios) -> bool:
+    """Whether nearly all draws lie where proposal points land as well."""
+    return bool(np.mean(ratios.posterior > ratios.proposal.max()) < 0.01)

@@ -1,0 +1,1 @@
+"""Everything that knows PyMC. It never imports the core."""

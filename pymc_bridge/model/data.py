@@ -1,0 +1,78 @@
+"""Finds the data that a trace was fitted to, which the model may no longer hold."""
+
+import numpy as np
+import xarray as xr
+from pytensor.compile import SharedVariable
+from pytensor.graph import Variable
+from pytensor.graph.traversal import ancestors
+
+from .._compat import Model, Trace, get_group
+from ..errors import BridgeError
+from .snapshot import Array, Snapshot
+from .trace import in_model_order
+
+
+def as_fitted(trace: Trace, model: Model) -> Snapshot:
+    """The model with the trace's own copy of any data that `set_data` has since replaced."""
+    constant, observed = (get_group(trace, name) or xr.Dataset() for name in ("constant_data", "observed_data"))
+    recorded: dict[Variable, xr.DataArray] = {}
+    for rv in model.observed_RVs:
+        container = _container(model.rvs_to_values[rv])
+        if container is not None and rv.name in observed:
+            recorded[container] = observed[rv.name]
+    for data in model.data_vars:
+        if isinstance(data, SharedVariable) and data.name in constant:
+            recorded[data] = constant[data.name]
+    overrides = {}
+    for container, array in recorded.items():
+        values = in_model_order(array, model).to_numpy()
+        if not _same(values, container.get_value()):
+            overrides[container] = _restored(values, container)
+    for dim, length in model.dim_lengths.items():
+        sizes = (group.sizes for group in (constant, observed, get_group(trace, "posterior") or constant))
+        size = next((found[dim] for found in sizes if dim in found), None)
+        if overrides and isinstance(length, SharedVariable) and size not in (None, length.get_value()):
+            overrides[length] = np.asarray(size, length.dtype)
+    snapshot = Snapshot(model, overrides)
+    _check_observed(snapshot, observed)
+    return snapshot
+
+
+def _container(value: Variable) -> Variable | None:
+    """The data container that an observed value is, or is a cast of."""
+    while value.owner is not None and len(value.owner.inputs) == 1 and "cast" in str(value.owner.op).lower():
+        value = value.owner.inputs[0]
+    return value if isinstance(value, SharedVariable) else None
+
+
+def _restored(values: Array, container: Variable) -> Array:
+    if container.ndim == 0 and values.size == 1:  # a scalar may be stored with one axis
+        values = values.reshape(())
+    if values.ndim != container.ndim:
+        raise BridgeError(
+            f"The data {container.name!r} have {values.ndim} dimension(s) in the trace and "
+            f"{container.ndim} in the model. Pass the whole trace, and the model it was sampled from."
+        )
+    return values.astype(container.dtype)
+
+
+def _same(recorded: Array, present: Array) -> bool:
+    """Equal to single precision, in which some samplers and files keep data."""
+    same_shape = np.atleast_1d(recorded).shape == np.atleast_1d(present).shape
+    return same_shape and np.allclose(recorded, present, rtol=2e-7, atol=0, equal_nan=True)
+
+
+def _check_observed(snapshot: Snapshot, observed: xr.Dataset) -> None:
+    for rv, values in snapshot.observations.items():
+        if rv.name in observed and not _same(in_model_order(observed[rv.name], snapshot.model).to_numpy(), values):
+            raise BridgeError(
+                f"The trace was fitted to other observations of {rv.name!r} than the model holds. "
+                "Pass the model that it was sampled from, or sample this one."
+            )
+
+
+def restored_names(snapshot: Snapshot) -> list[Variable]:
+    """The overridden data containers that the log density reads."""
+    model = snapshot.model
+    read = set(ancestors([*model.basic_RVs, *model.potentials, *model.rvs_to_values.values()]))
+    return [data for data in model.data_vars if data in snapshot.overrides and data in read]

@@ -1,0 +1,55 @@
+"""Where each free variable sits in the flat unconstrained vector, and the way there."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+from pytensor.graph import Variable
+
+from .snapshot import Array, Snapshot
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The unconstrained shape of each free variable, in the order of the vector."""
+
+    shapes: Mapping[Variable, tuple[int, ...]]
+
+    @property
+    def size(self) -> int:
+        return sum(map(prod, self.shapes.values()))
+
+    @property
+    def slices(self) -> dict[Variable, slice]:
+        ends = np.cumsum([0, *map(prod, self.shapes.values())]).tolist()
+        return {rv: slice(*ends[i : i + 2]) for i, rv in enumerate(self.shapes)}
+
+    def columns(self, rvs: Sequence[Variable]) -> Array:
+        slices = self.slices
+        return np.array([i for rv in rvs for i in range(slices[rv].start, slices[rv].stop)], int)
+
+    def of(self, rvs: Sequence[Variable]) -> "Layout":
+        return Layout({rv: self.shapes[rv] for rv in rvs})
+
+    def names(self, columns: Array) -> str:
+        """The variables that own some columns, quoted for a message."""
+        return quoted([rv for rv, own in self.slices.items() if ((own.start <= columns) & (columns < own.stop)).any()])
+
+
+def quoted(variables: Sequence[Variable], at_most: int = 6) -> str:
+    more = f" and {len(variables) - at_most} more" if len(variables) > at_most else ""
+    return ", ".join(repr(variable.name) for variable in variables[:at_most]) + more
+
+
+def unconstrain(snapshot: Snapshot, draws: Mapping[Variable, Array]) -> dict[Variable, Array]:
+    """Apply the model's transforms. One that reads another variable sees the same draw of it."""
+    transforms = {rv: snapshot.model.rvs_to_transforms[rv] for rv in draws}
+    graphs = {rv: t.forward(rv, *rv.owner.inputs) for rv, t in transforms.items() if t is not None}
+    return dict(draws) | dict(zip(graphs, snapshot.evaluate(list(graphs.values()), draws), strict=True))
+
+
+def flatten(values: Mapping[Variable, Array]) -> tuple[Array, Layout]:
+    """Join (draw, ...) arrays into one (draw, parameter) array."""
+    flat = np.hstack([array.reshape(len(array), -1) for array in values.values()], dtype=float)
+    return flat, Layout({rv: array.shape[1:] for rv, array in values.items()})

@@ -1,0 +1,158 @@
+"""Reads draws from a trace as users have it: thinned, sliced, reordered or reloaded."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+from pytensor.graph import Variable
+
+from .._compat import Model, Trace, get_group
+from ..errors import BridgeError
+from .layout import Layout, flatten, quoted, unconstrain
+from .snapshot import Array, Snapshot
+
+SAMPLE_DIMS = ("chain", "draw")
+MIN_DRAWS, MIN_DRAWS_PER_CHAIN = 40, 10
+# Statistics of step methods that store no log density. Beside one, NUTS saw only part of a step.
+OTHER_STEP_STATISTICS = {"accept", "accepted", "scaling", "nstep_in", "nstep_out"}
+
+
+@dataclass(frozen=True)
+class Sample:
+    x: Array  # (chain, draw, parameter), unconstrained
+    layout: Layout
+    constrained: dict[Variable, Array]  # each (chain * draw, ...)
+    chains: Array
+    stored_log_density: Array | None
+
+
+def read_posterior(trace: Trace) -> xr.Dataset:
+    posterior = get_group(trace, "posterior")
+    if posterior is None:
+        raise BridgeError("The trace has no posterior group. Pass the result of pm.sample().")
+    if "draw" in posterior.dims and "chain" not in posterior.dims:
+        posterior = posterior.expand_dims("chain")
+    if not set(SAMPLE_DIMS) <= set(posterior.dims):
+        raise BridgeError(
+            "The posterior has no 'chain' and 'draw' dimensions, which the error estimate needs. "
+            "Pass the trace as it was before it was stacked or averaged."
+        )
+    for dim in SAMPLE_DIMS:  # the order of sampling carries the autocorrelation
+        index = posterior.get_index(dim)
+        if index.is_unique and not index.is_monotonic_increasing:
+            posterior = posterior.sortby(dim)
+    n_chains, n_draws = (posterior.sizes[dim] for dim in SAMPLE_DIMS)
+    if n_chains * n_draws < MIN_DRAWS or n_draws < MIN_DRAWS_PER_CHAIN:
+        raise BridgeError(
+            f"Too few draws: {n_chains} chain(s) of {n_draws}. At least {MIN_DRAWS} in all and "
+            f"{MIN_DRAWS_PER_CHAIN} a chain are needed; the default of 4 x 1,000 is plenty."
+        )
+    return posterior
+
+
+def read_sample(trace: Trace, posterior: xr.Dataset, snapshot: Snapshot) -> Sample:
+    model = snapshot.model
+    missing = [rv for rv in model.free_RVs if rv.name not in posterior]
+    if missing:
+        raise BridgeError(
+            f"The posterior lacks {quoted(missing)}. Pass the model that this trace was sampled "
+            "from, and sample without `var_names`."
+        )
+    constrained = {rv: _read_variable(posterior, rv, snapshot) for rv in model.free_RVs}
+    values = unconstrain(snapshot, constrained)
+    for source in (_alongside(trace, "unconstrained_posterior", posterior), posterior):
+        for rv in model.free_RVs:
+            name = model.rvs_to_values[rv].name
+            if source is not None and name != rv.name and name in source:
+                stored = _rows(source[name], model)
+                values[rv] = stored if stored.shape == values[rv].shape else values[rv]
+    flat, layout = flatten(values)
+    x = flat.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
+    chains = posterior.get_index("chain").to_numpy()
+    _check_usable(x, layout, chains)
+    return Sample(x, layout, constrained, chains, _stored_log_density(trace, posterior))
+
+
+def in_model_order(array: xr.DataArray, model: Model) -> xr.DataArray:
+    """Undo any transposing, and any sorting along a dimension."""
+    own = [str(dim) for dim in array.dims if dim not in SAMPLE_DIMS]
+    declared = model.named_vars_to_dims.get(array.name) or ()
+
+    def position(dim: str) -> int:
+        numbered = re.search(r"_dim_(\d+)$", dim)
+        return declared.index(dim) if dim in declared else int(numbered[1]) if numbered else own.index(dim)
+
+    array = array.transpose(*(dim for dim in SAMPLE_DIMS if dim in array.dims), *sorted(own, key=position))
+    for dim in own:
+        index, labels = array.get_index(dim), model.coords.get(dim)
+        wanted = range(len(index)) if labels is None else list(labels)
+        if index.is_unique and len(wanted) == len(index) and index.nlevels == 1:
+            order = index.get_indexer(wanted)
+            if (order >= 0).all() and (np.diff(order) != 1).any():
+                array = array.isel({dim: order})
+    return array
+
+
+def _rows(array: xr.DataArray, model: Model) -> Array:
+    if not set(SAMPLE_DIMS) <= set(array.dims):
+        raise BridgeError(f"{array.name!r} has no draws in the posterior. Pass the trace as it was sampled.")
+    values = in_model_order(array, model).to_numpy()
+    return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+
+
+def _read_variable(posterior: xr.Dataset, rv: Variable, snapshot: Snapshot) -> Array:
+    values = _rows(posterior[rv.name], snapshot.model)
+    if values.shape[1:] != snapshot.shapes[rv]:
+        raise BridgeError(
+            f"{rv.name!r} has shape {values.shape[1:]} in the trace and {snapshot.shapes[rv]} in "
+            "the model. Pass the model that this trace was sampled from, and the whole variable."
+        )
+    if np.isnan(values).any():
+        raise BridgeError(
+            f"Some draws of {rv.name!r} are NaN, as when chains of unequal length are joined. "
+            "Drop those draws or sample again."
+        )
+    return values
+
+
+def _check_usable(x: Array, layout: Layout, chains: Array) -> None:
+    infinite = np.flatnonzero(~np.isfinite(x).all((0, 1)))
+    if infinite.size:
+        raise BridgeError(
+            f"Some draws of {layout.names(infinite)} lie on or beyond a bound of the prior. If the "
+            "trace is of this model they were rounded there: sample with "
+            "idata_kwargs={'include_transformed': True}, or use a prior with less mass at the bound."
+        )
+    still = x.max(1) == x.min(1)
+    if still.any():
+        chain = still.any(1).argmax()
+        raise BridgeError(
+            f"Chain {chains[chain]} never moved in {layout.names(np.flatnonzero(still[chain]))}, "
+            "so it is no sample of the posterior. Sample again, or drop that chain."
+        )
+
+
+def _alongside(trace: Trace, name: str, posterior: xr.Dataset) -> xr.Dataset | None:
+    """Another group at the posterior's chains and draws, or None if they cannot be matched."""
+    group = get_group(trace, name)
+    if group is not None and "chain" not in group.dims:
+        group = group.expand_dims("chain")
+    for dim in SAMPLE_DIMS:
+        if group is None or dim not in group.dims:
+            return None
+        index, wanted = group.get_index(dim), posterior.get_index(dim)
+        if not index.equals(wanted):
+            matched = index.is_unique and wanted.is_unique and wanted.isin(index).all()
+            group = group.isel({dim: index.get_indexer(wanted)}) if matched else None
+    return group
+
+
+def _stored_log_density(trace: Trace, posterior: xr.Dataset) -> Array | None:
+    statistics = _alongside(trace, "sample_stats", posterior)
+    if statistics is None or OTHER_STEP_STATISTICS & set(statistics):
+        return None
+    stored = statistics.get("lp", statistics.get("logp"))
+    if stored is None or stored.ndim != 2:
+        return None
+    return stored.transpose(*SAMPLE_DIMS).to_numpy().ravel()
