@@ -73,6 +73,18 @@ class Density:
         finite = np.isfinite(gradients)
         return gradients if finite.all() else np.where(finite, gradients, 0.0)
 
+    def differentiable(self, steps: Array) -> "Density":
+        """This density, with forward differences for a gradient if it has none."""
+
+        def evaluate(x: Array, with_gradient: bool) -> tuple[Array, Array]:
+            values = self.evaluate(x, False)[0]
+            moves = np.diag(steps) if with_gradient else []
+            self.tally.add(len(x) * len(moves), 0)
+            slopes = [(self.evaluate(x + move, False)[0] - values) / move.sum() for move in moves]
+            return values, np.transpose(slopes)
+
+        return self if self.has_gradient else replace(self, evaluate=evaluate, has_gradient=True)
+
     def within(self, inside: Callable[[Array], Array]) -> "Density":
         outer = self.inside
         return replace(self, inside=inside if outer is None else lambda x: outer(x) & inside(x))

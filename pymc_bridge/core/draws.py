@@ -1,10 +1,19 @@
 """Posterior draws with the density's value and gradient at each."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from .density import Array, Density, batches
+
+MAD_TO_SD = 1.4826
+
+
+def conditional_widths(score: Array) -> Array:
+    """Each coordinate's standard deviation given all others, robust to funnels."""
+    spread = MAD_TO_SD * np.median(np.abs(score), axis=0)
+    return 1 / np.where(spread > 0, spread, 1.0)
 
 
 @dataclass(frozen=True)
@@ -17,10 +26,13 @@ class Draws:
     chain: Array
 
     @classmethod
-    def evaluate(cls, chains: Array, density: Density) -> "Draws":
+    def of_chains(cls, chains: Array, density: Density) -> "Draws":
         """Evaluate the density at (chain, draw, parameter) points."""
         n_chains, n_draws, size = chains.shape
-        x = chains.reshape(-1, size)
+        return cls.of_rows(chains.reshape(-1, size), np.repeat(np.arange(n_chains), n_draws), density)
+
+    @classmethod
+    def of_rows(cls, x: Array, chain: Array, density: Density) -> "Draws":
         values = np.empty(len(x))
         gradient = np.empty(x.shape) if density.has_gradient else None
 
@@ -29,8 +41,8 @@ class Draws:
             if gradient is not None:
                 gradient[rows] = np.where(np.isfinite(slopes), slopes, 0.0)
 
-        density.map(fill, batches(len(x), size))
-        return cls(x, values, gradient, np.repeat(np.arange(n_chains), n_draws))
+        density.map(fill, batches(*x.shape))
+        return cls(x, values, gradient, chain)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -38,6 +50,13 @@ class Draws:
     @property
     def size(self) -> int:
         return int(self.x.shape[1])
+
+    @cached_property
+    def widths(self) -> Array:
+        """A length for each coordinate: its spread within a mode, where gradients tell."""
+        sample = self.thinned(200)
+        spread = sample.x.std(0) + 1e-300
+        return spread if sample.gradient is None else np.minimum(spread, conditional_widths(sample.gradient))
 
     def __getitem__(self, rows: Array | slice) -> "Draws":
         gradient = None if self.gradient is None else self.gradient[rows]

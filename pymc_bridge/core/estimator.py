@@ -26,12 +26,14 @@ GOOD_ENOUGH = 0.012
 
 @dataclass(frozen=True)
 class Settings:
+    method: str = "auto"
     target_mcse: float = 0.01
     max_evaluations: int = MAX_BUDGET
     min_evaluations: int = MIN_BUDGET
     n_proposal: int | None = None
     max_iter: int = MAX_ITER
     tol: float = TOLERANCE
+    split: bool = True
     doubt_draws: bool = False
 
 

@@ -28,13 +28,16 @@ def effective_size(series: Array, chain: Array) -> float:
     return float(series.size if rows is None else min(array_stats.ess(rows, method="mean"), series.size))
 
 
-def r_hat(series: Array, chain: Array) -> float:
-    rows = _as_chains(series, chain)
-    return 1.0 if rows is None else float(array_stats.rhat(rows if len(rows) > 1 else _halves(rows), method="z_scale"))
-
-
-def _halves(rows: Array) -> Array:
-    return rows[:, : rows.shape[1] // 2 * 2].reshape(2, -1)
+def r_hat(x: Array, chain: Array) -> Array:
+    """Split R-hat of each column, for chains of any lengths. ArviZ loops over columns."""
+    chains = np.split(x, np.flatnonzero(np.diff(chain)) + 1)
+    halves = [half for own in chains if len(own) >= MIN_CHAIN_LENGTH for half in np.array_split(own, 2)]
+    if not halves:
+        return np.ones(x.shape[1])
+    share = np.array([len(half) for half in halves]) / sum(map(len, halves))
+    means = np.array([half.mean(0) for half in halves])
+    within = share @ np.array([half.var(0) for half in halves])
+    return np.sqrt(1 + share @ (means - share @ means) ** 2 / (within + 1e-300))
 
 
 def pareto_k(log_weights: Array) -> float:

@@ -11,7 +11,7 @@ from scipy import linalg, sparse
 
 from .density import Array, Density, batches
 from .draws import Draws
-from .maps.conditional import Split, conditional_widths
+from .maps.conditional import Split
 from .maps.pattern import find_pattern
 
 # Gradient changes below this, in conditional standard deviations, are rounding.
@@ -155,7 +155,7 @@ def probe(draws: Draws, density: Density, rng: np.random.Generator) -> Structure
     """Move groups of coordinates both ways from a typical draw, and see what responds."""
     sample = draws.thinned(400)
     assert sample.gradient is not None
-    widths, size = conditional_widths(sample.gradient), draws.size
+    widths, size = draws.widths, draws.size
     typical = np.argsort(sample.log_density)[len(sample) // 2]
     point, centre = sample.x[typical], sample.gradient[typical]
     n_groups = min(size, max(MAX_GROUPS, int(2 * np.sqrt(size))))

@@ -26,6 +26,14 @@ class Sample:
     chains: Array
     stored_log_density: Array | None
 
+    @classmethod
+    def of_nothing(cls) -> "Sample":
+        return cls(np.zeros((0, 0, 0)), Layout({}), {}, np.zeros(0, int), None)
+
+    def of(self, layout: Layout) -> "Sample":
+        """The draws of some of the variables."""
+        return Sample(self.x[..., self.layout.columns(list(layout.shapes))], layout, self.constrained, self.chains, None)
+
 
 def read_posterior(trace: Trace) -> xr.Dataset:
     posterior = get_group(trace, "posterior")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..density import Array, Density
-from ..draws import Draws
+from ..draws import Draws, conditional_widths
 from .base import Chain, Cloud, Map
 from .margins import fit_margins
 from .pattern import Pattern
@@ -15,7 +15,6 @@ from .precision import Root
 # value it says nothing about their width, and the usual value stands in.
 MIN_CURVATURE = 0.01
 MARGIN_DRAWS = 400
-MAD_TO_SD = 1.4826
 
 
 @dataclass(frozen=True)
@@ -113,12 +112,6 @@ class Conditional:
         usual = self.step**-2.0
         root = pattern.factoriser.factor(entries, usual * MIN_CURVATURE * (not split.gaussian), usual)
         return RowGaussians(start + root.solve_transposed(root.solve(centre)).T, root)
-
-
-def conditional_widths(score: Array) -> Array:
-    """Each coordinate's standard deviation given all others, robust to funnels."""
-    spread = MAD_TO_SD * np.median(np.abs(score), axis=0)
-    return 1 / np.where(spread > 0, spread, 1.0)
 
 
 def fit_conditional(split: Split, draws: Draws, density: Density) -> tuple[Conditional, Cloud]:

@@ -1,0 +1,1 @@
+"""Several modes: those that symmetry implies, those that chains visited, and those that none did."""

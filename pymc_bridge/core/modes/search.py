@@ -1,0 +1,73 @@
+"""Looks for modes that no chain visited. Finding none proves nothing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import hmc
+from ..density import Array, Density
+from ..draws import Draws
+from ..estimator import Run
+from ..optimise import climb, laplace
+from .partition import MIN_DEPTH, valley_depth
+
+CLIMB_STEPS = 60
+# Proposal points that weigh at most this much (in logs) more than usual integrate a place well.
+COVERED = 3.0
+# A peak with less of the mass than this, in logs, cannot show in the result.
+NEGLIGIBLE_SHARE = -12.0
+MAX_LAPLACE = 1500
+MAX_FALSE_ALARMS = 2
+
+
+@dataclass(frozen=True)
+class Search:
+    density: Density  # of the whole space
+    fold: Callable[[Array], Array]  # takes points to the one cell that is integrated
+    runs: Sequence[Run]
+    known: Sequence[Array]  # draws of each mode so far
+    widths: Array
+
+    def new_modes(self, starts: Array, room: int, rng: np.random.Generator) -> list[Draws]:
+        """Draws of the modes that climbs from `starts` find, stopping at one more than `room`."""
+        smooth = self.density.differentiable(hmc.DIFFERENCE_STEP * self.widths)
+        peaks, heights = climb(smooth, starts, self.widths, CLIMB_STEPS)
+        order = np.argsort(-heights)[: np.isfinite(heights).sum()]
+        if not order.size:
+            return []
+        peaks, heights = self.fold(peaks[order]), heights[order]
+        lowest = np.median(self.density.value(self.known[0][:16])) + 4 * NEGLIGIBLE_SHARE - 2 * len(self.widths)
+        landmarks, found, false_alarms = [x.mean(0) for x in self.known], [], 0
+        for peak in peaks[(heights > lowest) & (self._excess(peaks) > COVERED)]:
+            if any(valley_depth(self.density, peak, mark) < MIN_DEPTH for mark in landmarks):
+                continue
+            landmarks.append(peak)
+            log_mass, widths = laplace(smooth, peak, self.widths) if len(peak) <= MAX_LAPLACE else (np.inf, self.widths)
+            if not log_mass - max(run.weighed.best.log_marginal for run in self.runs) > NEGLIGIBLE_SHARE:
+                continue
+            x = self.fold((draws := hmc.sample(self.density, peak[None], widths, rng)).x)
+            fresh = self._is_fresh(x, peak, found)
+            if fresh.mean() > 0.1:
+                found.append(Draws.of_rows(x[fresh], draws.chain[fresh], self.density))
+            else:  # the chains drained into a known mode, so the peak was a spur of it
+                false_alarms += 1
+            if len(found) > room or false_alarms == MAX_FALSE_ALARMS:
+                break
+        return found
+
+    def _excess(self, x: Array) -> Array:
+        """The log weight that the best-placed proposal would give to each point."""
+        points = Draws(x, self.density.value(x), None, np.zeros(len(x), int))
+        weights = [run.proposal.weigh_draws(points, self.density) - run.weighed.best.log_marginal for run in self.runs]
+        # Warp-III can hide a mode behind its mirror point, but then it does integrate that mode.
+        return np.min(weights, axis=0)
+
+    def _is_fresh(self, x: Array, peak: Array, found: list[Draws]) -> Array:
+        """Which of a peak's draws stayed out of the modes that are known."""
+        others = [*self.known, *(draws.x for draws in found)]
+        fresh = np.ones(len(x), bool)
+        for other in others:
+            axis = (peak - other.mean(0)) / (other.var(0) + 1e-300)
+            fresh &= x @ axis > np.quantile(other @ axis, 0.999)
+        return fresh

@@ -1,0 +1,102 @@
+"""Exact symmetries. One copy of each mode is integrated, and counted once for every image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from ...errors import BridgeError
+from ..density import Array, Density, batches
+from ..draws import Draws
+
+MAX_GROUP = 5040
+# In nats. A prior that is only nearly symmetric leaves its modes to the search.
+EXACT = 1e-7
+# The 10% quantile of the distance from a mirror over the median. One bump across it gives 0.19.
+APART = 0.4
+LOPSIDED = 0.25
+
+
+@dataclass(frozen=True)
+class Symmetry:
+    """A finite group of linear maps, and the cell of points nearer to a centre than to its images.
+
+    The cells tile the space and hold equal mass, whichever labels the chains happened to use.
+    """
+
+    inverses: Sequence[sparse.csr_array]  # the identity first
+    directions: Array  # a point lies in the cell of the direction along which it reaches farthest
+
+    def __len__(self) -> int:
+        return len(self.inverses)
+
+    def cell(self, x: Array) -> Array:
+        return np.concatenate([(x[rows] @ self.directions.T).argmax(1) for rows in batches(len(x), len(self))])
+
+    def inside(self, x: Array) -> Array:
+        return self.cell(x) == 0
+
+    def fold(self, x: Array) -> Array:
+        cells, folded = self.cell(x), x.copy()
+        for cell in np.unique(cells):
+            folded[cells == cell] = x[cells == cell] @ self.inverses[cell].T
+        return folded
+
+
+def find_symmetry(draws: Draws, density: Density, swaps: Sequence[sparse.csr_array]) -> Symmetry | None:
+    """The group of those `swaps` (maps that undo themselves) that exchange separate modes."""
+    sample = draws.thinned(400)
+    exact = _exact(_exact(swaps, sample.thinned(1), density), sample.thinned(8), density)
+    generators = [swap for swap in exact if _separates(swap, sample.x, draws.widths)]
+    if not generators:
+        return None
+    group, inverses = _closure(generators)
+    metric = sum(g.T @ sparse.diags_array(draws.widths**-2.0) @ g for g in group)
+    centre = sample.x[sample.log_density.argmax()]
+    for _ in range(3):
+        symmetry = Symmetry(inverses, np.array([metric @ (g @ centre) for g in group]))
+        centre = symmetry.fold(sample.x).mean(0)
+    return symmetry
+
+
+def _exact(swaps: Sequence[sparse.csr_array], draws: Draws, density: Density) -> list[sparse.csr_array]:
+    if not swaps:
+        return []
+    values = density.value(np.vstack([(swap @ draws.x.T).T for swap in swaps])).reshape(len(swaps), -1)
+    same = np.isclose(values, draws.log_density, rtol=1e-11, atol=EXACT).all(1)
+    return [swap for swap, keep in zip(swaps, same, strict=True) if keep]
+
+
+def _separates(swap: sparse.csr_array, x: Array, widths: Array) -> bool:
+    """Whether the draws keep clear of the mirror, or to one side of it."""
+    offset = (x - x @ swap.T) / widths
+    offset = offset[:, offset.any(0)]
+    if not offset.size:
+        return False
+    # The axis comes from other draws than it is tried on: among many coordinates, some fit by chance.
+    side = offset[len(x) // 2 :] @ np.linalg.svd(offset[: len(x) // 2], full_matrices=False)[2][0]
+    near, usual = np.quantile(np.abs(side), [0.1, 0.5])
+    return bool(near > APART * usual or abs(np.mean(side > 0) - 0.5) > 0.5 - LOPSIDED / 2)
+
+
+def _closure(generators: list[sparse.csr_array]) -> tuple[list[sparse.csr_array], list[sparse.csr_array]]:
+    """All products of the generators, and their inverses."""
+    size = generators[0].shape[0]
+    marker = np.random.default_rng(0).integers(2**20, size=size).astype(float)  # whole, so sums are exact
+    group, inverses = [sparse.eye_array(size, format="csr")], [sparse.eye_array(size, format="csr")]
+    seen = {marker.tobytes()}
+    for element, inverse in zip(group, inverses, strict=True):  # both grow meanwhile
+        image = element @ marker
+        for generator in generators:
+            key = (generator @ image + 0.0).tobytes()
+            if key not in seen:
+                seen.add(key)
+                group.append(generator @ element)
+                inverses.append(inverse @ generator)
+        if len(group) > MAX_GROUP:
+            raise BridgeError(
+                f"The posterior has more than {MAX_GROUP:,} mirror-image modes. Identify the labels or "
+                "signs in the model, as with an ordered transform, and sample again."
+            )
+    return group, inverses

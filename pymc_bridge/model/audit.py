@@ -1,0 +1,130 @@
+"""Reads a model's graph for whatever would make the integral of its density the wrong number."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from pytensor.graph import Variable
+from pytensor.graph.traversal import ancestors
+
+from .._compat import Model
+from ..errors import BridgeError
+from .families import added_steps, default_transform, family, ingredients, transform_names
+from .layout import quoted
+from .snapshot import Snapshot
+
+IMPROPER = {"Flat", "HalfFlat"}
+POINT_MASSES = {"Censored", "Hurdle", "DiracDelta"}
+ROLES = ("likelihood", "prior")
+
+
+@dataclass(frozen=True)
+class Audit:
+    improper: Sequence[Variable]
+    periodic: Sequence[Variable]
+    likelihood_potentials: Sequence[Variable]
+    prior_potentials: Sequence[Variable]
+    unnormalised: Sequence[Variable]  # free variables whose prior may not integrate to one
+
+
+def audit(snapshot: Snapshot, potentials: Mapping[str, str] | None, improper: Iterable[str]) -> Audit:
+    model = snapshot.model
+    contents = {rv: ingredients(rv, model) for rv in model.basic_RVs}
+    for rv in model.basic_RVs:
+        _refuse_inexact_likelihood(rv, contents[rv], model)
+    for rv in model.free_RVs:
+        _refuse_point_masses(rv, contents[rv])
+    flat = _improper(model, contents, improper)
+    roles = _roles(model, potentials or {})
+    return Audit(
+        improper=flat,
+        periodic=[rv for rv in model.free_RVs if _is_periodic(rv, model)],
+        likelihood_potentials=[p for p in model.potentials if roles[p.name] == "likelihood"],
+        prior_potentials=[p for p in model.potentials if roles[p.name] == "prior"],
+        unnormalised=[
+            rv
+            for rv in model.free_RVs
+            if rv not in flat and (added_steps(rv, model) or has_unproven_density(rv, contents[rv]))
+        ],
+    )
+
+
+def has_unproven_density(rv: Variable, contents: set[str]) -> bool:
+    """Whether a prior may lack a constant that only an integral can supply."""
+    if family(rv) == "LKJCholeskyCov":  # standard deviations cannot be negative, whatever `sd_dist` says
+        return default_transform(rv.owner.inputs[-1]) is None or is_custom(rv.owner.inputs[-1], contents)
+    nested = (contents - {family(rv)}) & {"CAR", "ICAR", "LKJCholeskyCov"}
+    return is_custom(rv, contents) or bool(nested) or "LKJCorr" in contents
+
+
+def is_custom(rv: Variable, contents: set[str]) -> bool:
+    """Whether the user wrote the log density, where PyMC would otherwise derive it."""
+    derived = getattr(rv.owner.op, "inline_logprob", False) and family(rv).startswith("CustomDist")
+    return "CustomDist" in contents or ("CustomSymbolicDist" in contents and not derived)
+
+
+def _refuse_inexact_likelihood(rv: Variable, contents: set[str], model: Model) -> None:
+    if "Simulator" in contents:
+        raise BridgeError(
+            f"{rv.name!r} is a Simulator, whose likelihood is a random stand-in. "
+            "Give it a distribution with a log density."
+        )
+    observed = {family(v) for v in ancestors([model.rvs_to_values[rv]])}
+    if any(name.startswith("Minibatch") for name in contents | observed):
+        raise BridgeError(
+            f"{rv.name!r} uses Minibatch or total_size, so its density is not that of the data. "
+            "Build the model on all the data without them, and sample it."
+        )
+
+
+def _refuse_point_masses(rv: Variable, contents: set[str]) -> None:
+    if not rv.dtype.startswith("float"):
+        raise BridgeError(
+            f"{rv.name!r} is discrete, and bridge sampling needs continuous parameters. Sum it out with "
+            f"pymc_extras.marginalize(model, [{rv.name!r}]) or pm.Mixture, and sample that model. "
+            "If it imputes missing counts, drop those rows."
+        )
+    rounds = "CustomSymbolicDist" in contents and contents & {"Clip", "Floor", "Ceil", "RoundHalfToEven"}
+    if contents & POINT_MASSES or rounds:
+        raise BridgeError(
+            f"The prior of {rv.name!r} has a point mass, which the sampler cannot visit. "
+            "Use pm.Truncated for a bound, and a model of its own for the point."
+        )
+
+
+def _is_periodic(rv: Variable, model: Model) -> bool:
+    names = transform_names(rv, model)
+    if "circular" in names and len(names) > 1:
+        raise BridgeError(f"{rv.name!r} chains a circular transform with another. Use one or the other.")
+    return "circular" in names
+
+
+def _improper(model: Model, contents: Mapping[Variable, set[str]], declared: Iterable[str]) -> list[Variable]:
+    names = {declared} if isinstance(declared, str) else set(declared)
+    if unknown := names - {rv.name for rv in model.basic_RVs}:
+        raise BridgeError(f"`improper` names {sorted(unknown)}, which the model lacks. Name its random variables.")
+    flat = [rv for rv in model.basic_RVs if contents[rv] & IMPROPER]
+    if undeclared := [rv for rv in flat if rv.name not in names]:
+        raise BridgeError(
+            f"{quoted(undeclared)} has an improper (Flat or HalfFlat) prior, so the marginal likelihood is "
+            "undefined. Use a proper prior or, if every model to be compared shares this one, pass "
+            f"improper={[rv.name for rv in flat]}."
+        )
+    # A density that the user wrote may be improper too, and only the user knows.
+    return [rv for rv in model.basic_RVs if rv in flat or (rv.name in names and is_custom(rv, contents[rv]))]
+
+
+def _roles(model: Model, declared: Mapping[str, str]) -> Mapping[str, str]:
+    names = [potential.name for potential in model.potentials]
+    if not isinstance(declared, Mapping) or any(n not in names or role not in ROLES for n, role in declared.items()):
+        raise BridgeError(
+            f"`potentials` must map the model's potentials {names} to 'likelihood' or 'prior', not {declared!r}."
+        )
+    unlabelled = [potential for potential in model.potentials if potential.name not in declared]
+    if len(unlabelled) == 1 and not model.observed_RVs and "likelihood" not in declared.values():
+        return {**declared, unlabelled[0].name: "likelihood"}
+    if unlabelled:
+        raise BridgeError(
+            f"The Potential {quoted(unlabelled)} may be likelihood or prior, and the answer depends on which. "
+            f"Pass potentials={{{unlabelled[0].name!r}: 'likelihood'}}, or 'prior' to have it normalised."
+        )
+    return declared

@@ -1,0 +1,64 @@
+"""Undoes what Bambi does to the draws after sampling. Bambi itself is imported only for its models."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .._compat import Model
+from ..errors import BridgeError
+
+
+def is_bambi(model: object) -> bool:
+    return any(kind.__module__.startswith("bambi.") for kind in type(model).__mro__) and hasattr(model, "formula")
+
+
+def pymc_model(model: Any) -> Model:
+    if not model.built:
+        raise BridgeError("The Bambi model has not been fitted. Call model.fit(), and pass its result with the model.")
+    return model.backend.model
+
+
+def as_sampled(posterior: xr.Dataset, model: Any) -> xr.Dataset:
+    """The posterior with the intercepts of centred predictors, and the offsets of group effects."""
+    from bambi.utils import get_aliased_name
+
+    posterior = posterior.copy()
+    for backend in model.backend.distributional_components.values():
+        component = backend.component
+        if not (component.intercept_term and component.common_terms and model.center_predictors):
+            continue
+        intercept, *slopes = map(get_aliased_name, [component.intercept_term, *component.common_terms.values()])
+        if not {intercept, *slopes} <= set(posterior):
+            continue  # reading the draws then names what is missing
+        means = iter(np.asarray(backend.design_matrix_without_intercept.mean(0)).ravel())
+        for slope in slopes:
+            own = [dim for dim in posterior[slope].dims if dim not in posterior[intercept].dims]
+            levels = {dim: list(model.backend.model.coords[dim]) for dim in own}
+            shape = tuple(map(len, levels.values()))
+            mean = xr.DataArray(np.fromiter(means, float, int(np.prod(shape))).reshape(shape), levels, own)
+            posterior[intercept] = posterior[intercept] + (posterior[slope] * mean).sum(own, skipna=False)
+    for rv in model.backend.model.free_RVs:
+        term = rv.name.removesuffix("_offset")
+        if rv.name not in posterior and {term, f"{term}_sigma"} <= set(posterior):
+            posterior[rv.name] = posterior[term] / posterior[f"{term}_sigma"]
+    return posterior
+
+
+def has_default_priors(model: Any) -> bool:
+    """Whether Bambi scaled some prior from the data."""
+    priors = [component.prior for component in model.constant_components.values()]
+    for component in model.distributional_components.values():
+        terms = [component.intercept_term, *component.common_terms.values(), *component.group_specific_terms.values()]
+        priors += [term.prior for term in terms if term is not None]
+    return bool(model.auto_scale) and any(getattr(prior, "auto_scale", False) for prior in priors)
+
+
+def terms(model: Any) -> list[str]:
+    """The predictors of a model's formulas. Those of a parameter other than the mean carry its name."""
+    return [
+        term.name
+        for component in model.distributional_components.values()
+        for name, term in component.terms.items()
+        if name != "Intercept" and term is not getattr(component, "response_term", None)
+    ]

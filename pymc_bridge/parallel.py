@@ -1,0 +1,82 @@
+"""Runs jobs and density batches on a `concurrent.futures.Executor`, or here if it fails."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import cloudpickle
+import numpy as np
+
+from .core.density import Array, Evaluate
+from .errors import BridgeError
+
+T = TypeVar("T")
+
+# Batches that wait at the executor at one time.
+IN_FLIGHT = 16
+# A smaller batch, as in a climb, is done sooner than it is sent.
+MIN_REMOTE_ELEMENTS = 4096
+
+
+def run_all(jobs: Sequence[Callable[[], T]], executor: Executor | None) -> list[T | Exception]:
+    """Each job's result, or the exception that it raised, in order."""
+    futures = [None if executor is None else _submit(executor, _run, job) for job in jobs]
+    results: list[T | Exception] = []
+    try:
+        for job, future in zip(jobs, futures, strict=True):
+            try:
+                results.append(_result(future, job))
+            except Exception as error:
+                results.append(error)
+    finally:  # after Ctrl-C, nothing stays queued
+        for future in filter(None, futures):
+            future.cancel()
+    return results
+
+
+def remote(evaluate: Evaluate, executor: Executor) -> Evaluate:
+    payload = cloudpickle.dumps(evaluate)
+
+    def evaluate_remotely(x: Array, with_gradient: bool) -> tuple[Array, Array]:
+        future = None
+        if x.size >= MIN_REMOTE_ELEMENTS:
+            with suppress(RuntimeError):  # a pool that is broken or shut down
+                future = executor.submit(_evaluate, payload, x, with_gradient)
+        return _result(future, lambda: evaluate(x, with_gradient))
+
+    return evaluate_remotely
+
+
+def _submit(executor: Executor, function: Callable[[bytes], T], job: Callable[[], T]) -> "Future[T] | None":
+    """A model needs cloudpickle, which the standard executors do not use."""
+    with suppress(RuntimeError, TypeError, cloudpickle.pickle.PicklingError):
+        return executor.submit(function, cloudpickle.dumps(job))
+    return None
+
+
+def _result(future: "Future[T] | None", here: Callable[[], T]) -> T:
+    """A refusal stands. After any other failure, such as a killed worker, the job runs here."""
+    if future is not None:
+        try:
+            return future.result()
+        except BridgeError:
+            raise
+        except Exception:
+            return here()
+    return here()
+
+
+def _run(payload: bytes) -> Any:
+    return cloudpickle.loads(payload)()
+
+
+@lru_cache(maxsize=4)
+def _load(payload: bytes) -> Evaluate:
+    return cloudpickle.loads(payload)
+
+
+def _evaluate(payload: bytes, x: Array, with_gradient: bool) -> tuple[Array, Array]:
+    values, gradients = _load(payload)(x, with_gradient)
+    return values, gradients if with_gradient else np.empty((len(x), 0))
