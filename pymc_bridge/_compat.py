@@ -35,7 +35,7 @@ def new_trace(groups: Mapping[str, xr.Dataset]) -> Trace:
     return az.InferenceData(**groups) if _GENERATION_5 else xr.DataTree.from_dict(groups)
 
 
-def loo_elpd(trace: Trace) -> tuple[float, float]:
-    """The PSIS-LOO expected log predictive density and its standard error."""
-    result = az.loo(trace)
-    return float(result.elpd_loo if _GENERATION_5 else result.elpd), float(result.se)
+def loo_elpd(trace: Trace) -> tuple[float, float, Any]:
+    """The PSIS-LOO expected log predictive density, its standard error, and each Pareto k."""
+    result = az.loo(trace, pointwise=True)
+    return float(result.elpd_loo if _GENERATION_5 else result.elpd), float(result.se), result.pareto_k

@@ -19,9 +19,8 @@ from .core.recipes import check_dense_size
 from .errors import BridgeError, warn
 from .identity import sketch
 from .model.audit import is_custom
-from .model.families import ingredients, prior_signature
+from .model.families import ingredients
 from .model.layout import quoted
-from .model.observations import fingerprint
 from .normalisation import Correction, corrections
 from .problem import Declarations, Problem, prepare
 from .runtime import Seed, generator, working
@@ -161,6 +160,7 @@ def _result(
         "mcse": mcse,
         "reliable": fault is None,
         "correction": float(correction),
+        "log_jacobian": problem.log_jacobian,
         "n_evaluations": problem.tally.done,
         "n_parameters": problem.sample.layout.size,
         "n_chains": problem.sample.x.shape[0],
@@ -179,8 +179,7 @@ def _result(
         messages=[fault] if fault else cautions,
         notes=notes + cautions * bool(fault),
         corrections=[{"reason": c.reason, "value": c.value, "mcse": c.mcse} for c in found],
-        improper={rv.name: prior_signature(rv, snapshot) for rv in findings.improper},
-        data=fingerprint(problem.observed, [p.name for p in findings.likelihood_potentials]),
+        **problem.records,
         draws=sketch(get_group(trace, "posterior"), [rv.name for rv in snapshot.model.free_RVs]),
     )
 

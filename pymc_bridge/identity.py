@@ -32,6 +32,11 @@ def replaced(stored: Sketch, posterior: xr.Dataset) -> bool:
     return bool(stored) and not present
 
 
+def share_draws(a: Sketch, b: Sketch) -> bool:
+    """A few hashes may match by chance, since draws are rounded to single precision."""
+    return any(len(set(a[name]) & set(b.get(name, ()))) > N_HASHES // 4 for name in a)
+
+
 def _hashes(draws: xr.DataArray) -> Array:
     """One for each distinct draw, in increasing order. A maximum is the same in any order of elements."""
     own = tuple(axis for axis, dim in enumerate(draws.dims) if dim not in ("chain", "draw", "sample"))

@@ -9,7 +9,7 @@ from pytensor.graph import Variable
 from .core import hmc
 from .core.draws import Draws
 from .core.estimator import Settings
-from .core.integrate import Hints, integrate
+from .core.integrate import integrate
 from .core.verdict import runs_away
 from .errors import BridgeError
 from .model.audit import has_unproven_density
@@ -17,8 +17,7 @@ from .model.constants import missing_constants, ordering_constant
 from .model.density import GRAPH_LOCK
 from .model.families import family, ingredients
 from .model.layout import quoted
-from .model.priors import draw_prior, independent_parts, lineage, scatterer, undrawable
-from .model.swaps import candidate_swaps
+from .model.priors import draw_prior, independent_parts, lineage, undrawable
 from .problem import Problem, Space
 
 N_PRIOR_DRAWS, MIN_PRIOR_DRAWS = 2400, 400
@@ -113,10 +112,9 @@ def _integrated_constant(
     draws = prior_draws(part, space, problem, rng)
     if runs_away(draws, space.density, np.arange(draws.size)):
         raise BridgeError(f"{cannot}: it is improper. Use a proper prior, or name it in `improper`.")
-    scatter = scatterer(snapshot, problem.sample.of(space.layout))
-    hints = Hints(candidate_swaps(snapshot, space.layout), lambda n, rng: space.enter(scatter(n, rng)))
+    settings = replace(settings, method="auto", target_mcse=settings.target_mcse / 2)
     try:
-        integral = integrate(draws, space.density, replace(settings, method="auto", target_mcse=settings.target_mcse / 2), hints, rng)
+        integral = integrate(draws, space.density, settings, problem.hints_in(space), rng)
         fault = integral.fault()
     except BridgeError as error:
         raise BridgeError(f"{cannot}: its shape is too hard to integrate. Use pm.Truncated or a built-in prior.") from error

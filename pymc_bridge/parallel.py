@@ -1,6 +1,6 @@
 """Runs jobs and density batches on a `concurrent.futures.Executor`, or here if it fails."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from functools import lru_cache
@@ -20,20 +20,18 @@ IN_FLIGHT = 16
 MIN_REMOTE_ELEMENTS = 4096
 
 
-def run_all(jobs: Sequence[Callable[[], T]], executor: Executor | None) -> list[T | Exception]:
+def run_all(jobs: Sequence[Callable[[], T]], executor: Executor | None) -> Iterator[T | Exception]:
     """Each job's result, or the exception that it raised, in order."""
     futures = [None if executor is None else _submit(executor, _run, job) for job in jobs]
-    results: list[T | Exception] = []
     try:
         for job, future in zip(jobs, futures, strict=True):
             try:
-                results.append(_result(future, job))
+                yield _result(future, job)
             except Exception as error:
-                results.append(error)
+                yield error
     finally:  # after Ctrl-C, nothing stays queued
         for future in filter(None, futures):
             future.cancel()
-    return results
 
 
 def remote(evaluate: Evaluate, executor: Executor) -> Evaluate:

@@ -1,9 +1,9 @@
 """From a trace and a model to what the core needs: draws, a density, and hints of other modes."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,13 +21,16 @@ from .model import bambi
 from .model.audit import Audit, audit
 from .model.data import as_fitted
 from .model.density import GRAPH_LOCK, CompiledDensity, build_density
+from .model.families import prior_signature
 from .model.layout import Layout
-from .model.observations import Observed, read_observed
-from .model.priors import scatterer
+from .model.observations import Observed, fingerprint, read_observed
+from .model.priors import scatter
+from .model.region import Restriction
 from .model.snapshot import Snapshot
 from .model.swaps import candidate_swaps
 from .model.trace import Sample, read_posterior, read_sample
 from .parallel import IN_FLIGHT, remote
+from .results import amended
 from .runtime import N_THREADS
 
 
@@ -40,13 +43,14 @@ class Declarations:
     transformed: Mapping[str, str] | None = None
     compile_kwargs: Mapping[str, Any] | None = None
 
-
-@dataclass(frozen=True)
-class Restriction:
-    """A region of the parameters, as a test on unconstrained rows of any layout that holds `reads`."""
-
-    reads: Sequence[Variable]
-    test: Callable[[Layout], Callable[[Array], Array]]
+    def about(self, model: Model) -> "Declarations":
+        """Those that name one model's variables, out of the declarations for several models."""
+        improper = [self.improper] if isinstance(self.improper, str) else self.improper
+        potentials, transformed = (
+            {name: value for name, value in given.items() if name in model.named_vars} if isinstance(given, Mapping) else given
+            for given in (self.potentials, self.transformed)
+        )
+        return Declarations(potentials, [name for name in improper if name in model.named_vars], transformed)
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,7 @@ class Problem:
     declarations: Declarations
     posterior: xr.Dataset | None = None  # as the sampler drew it
     scaled_from_data: bool = False
+    terms: Sequence[str] | None = None  # of a Bambi formula
     restriction: Restriction | None = None
     compiled: CompiledDensity | None = None
     executor: Executor | None = None
@@ -89,10 +94,38 @@ class Problem:
 
     @cached_property
     def hints(self) -> Hints:
-        scatter = scatterer(self.snapshot, self.sample)
+        return self.hints_in(self.whole)
+
+    def hints_in(self, space: Space) -> Hints:
         with GRAPH_LOCK:
-            swaps = candidate_swaps(self.snapshot, self.sample.layout)
-        return Hints(swaps, lambda n, rng: self.whole.enter(scatter(n, rng)))
+            swaps = candidate_swaps(self.snapshot, space.layout)
+        return Hints(swaps, partial(self.scatter, space=space))
+
+    def scatter(self, n: int, rng: np.random.Generator, space: Space | None = None) -> Array:
+        space = space or self.whole
+        return space.enter(scatter(self.snapshot, self.sample.of(space.layout), n, rng))
+
+    def compiled_once(self) -> "Problem":
+        """The same problem, whose copies share one compiled density."""
+        with GRAPH_LOCK:
+            return replace(self, compiled=build_density(self.snapshot, self.sample.layout))
+
+    def identity(self) -> xr.Dataset:
+        """The records by which results are judged comparable, without a result."""
+        return amended(xr.Dataset(), {}, **self.records)
+
+    @property
+    def log_jacobian(self) -> float:
+        """Of the transforms that the user declared for the data."""
+        return sum((observed.log_jacobian or 0.0 for observed in self.observed), 0.0)
+
+    @property
+    def records(self) -> dict[str, Any]:
+        return {
+            "improper": {rv.name: prior_signature(rv, self.snapshot) for rv in self.audit.improper},
+            "data": fingerprint(self.observed, [potential.name for potential in self.audit.likelihood_potentials]),
+            "terms": self.terms,
+        }
 
     def space(
         self,
@@ -120,8 +153,9 @@ def prepare(trace: Trace, model: Any = None, declarations: Declarations = Declar
             posterior = bambi.as_sampled(posterior, model)
         elif posterior is not None and posterior.attrs.get("modeling_interface") == "bambi":
             raise BridgeError("Bambi changed these draws after sampling. Pass the Bambi model, not its PyMC model.")
-        scaled = bambi.is_bambi(model) and bambi.has_default_priors(model)
-        return assemble(trace, posterior, as_fitted(trace, pymc_model), declarations, scaled_from_data=scaled, **extras)
+        if bambi.is_bambi(model):
+            extras |= {"scaled_from_data": bambi.has_default_priors(model), "terms": bambi.terms(model)}
+        return assemble(trace, posterior, as_fitted(trace, pymc_model), declarations, **extras)
 
 
 def assemble(

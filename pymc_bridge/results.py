@@ -21,15 +21,30 @@ VERSIONS = {name: version(name) for name in ("pymc-bridge", "pymc", "pytensor", 
 
 
 def build(scalars: Mapping[str, Any], diagnostics: xr.Dataset, method: str, proposal: str, **records: Any) -> xr.Dataset:
+    attrs = {"format_version": FORMAT_VERSION, "method": method, "proposal": proposal}
+    return amended(xr.Dataset(scalars, attrs=attrs), diagnostics.data_vars, **records, versions=VERSIONS)
+
+
+def amended(result: xr.Dataset, variables: Mapping[Any, Any], **records: Any) -> xr.Dataset:
     """`records` become JSON, which every file format can hold as an attribute."""
-    encoded = {name: json.dumps(value) for name, value in (records | {"versions": VERSIONS}).items()}
-    attrs = {"format_version": FORMAT_VERSION, "method": method, "proposal": proposal, **encoded}
-    return xr.Dataset(dict(scalars) | dict(diagnostics.data_vars), attrs=attrs)
+    return result.assign(variables).assign_attrs({name: json.dumps(value) for name, value in records.items()})
 
 
 def record(result: xr.Dataset, name: str) -> Any:
-    """One of `messages`, `notes`, `corrections`, `improper`, `data`, `draws` and `versions`."""
     return json.loads(result.attrs[name])
+
+
+def describe(result: xr.Dataset) -> dict[str, Any]:
+    """The scalars, and the records that are for readers, as plain Python values."""
+    scalars = {str(name): variable.item() for name, variable in result.data_vars.items() if variable.ndim == 0}
+    records = {name: record(result, name) for name in ("messages", "notes", "corrections", "improper", "terms", "versions")}
+    return scalars | records | {name: result.attrs[name] for name in ("method", "proposal")}
+
+
+def headline(description: Mapping[str, Any]) -> str:
+    """The titles of a result's messages, under which docs/messages.md explains them."""
+    titles = "; ".join(message.split(":")[0].lower() for message in description["messages"])
+    return titles if description["reliable"] else f"unreliable: {titles}"
 
 
 def read(source: Any) -> xr.Dataset:
@@ -62,30 +77,22 @@ def diagnostics_of(integral: Integral | None, offset: float, chains: Array) -> x
     own_chains = region.n_user_draws == len(region.draws)
     by_chain = dict(list(best.by_chain.items())[:MAX_CHAINS])
     labels = [chains[i] if own_chains and np.issubdtype(chains.dtype, np.integer) else i for i in by_chain]
-    path = best.path if len(best.path) <= MAX_PATH else np.r_[best.path[: MAX_PATH - 1], best.path[-1]]
+    steps = np.r_[np.arange(len(best.path) - 1)[: MAX_PATH - 1], len(best.path) - 1]
     centres, shares = _histograms(ratios.posterior - best.log_marginal, ratios.proposal - best.log_marginal)
     return xr.Dataset(
         {
-            "converged": best.converged,
-            "n_iter": len(best.path),
-            "n_modes": integral.n_modes,
+            **integral.diagnostics,
             "unvisited_share": integral.unvisited_share,
-            "overlap": min(weighed.even.overlap, 1.0),
-            "pareto_k_proposal": weighed.weights.pareto_k,
-            "pareto_k_posterior": weighed.posterior_pareto_k,
-            "weight_ess": weighed.weights.ess,
-            "largest_weight": weighed.weights.largest_share,
-            "r_hat": region.r_hat,
             "disagreement": weighed.disagreement,
             "proposal_only": weighed.proposal_only,
             "mcse_posterior": np.sqrt(best.posterior_variance),
             "mcse_proposal": np.sqrt(best.proposal_variance),
-            "iteration_path": ("iteration", path + offset),
+            "iteration_path": ("iteration", best.path[steps] + offset),
             "chain_estimate": ("source_chain", np.array(list(by_chain.values())) + offset),
             "posterior_share": ("log_ratio", shares[0]),
             "proposal_share": ("log_ratio", shares[1]),
         },
-        coords={"iteration": np.arange(1, len(path) + 1), "source_chain": labels, "log_ratio": centres},
+        coords={"iteration": steps + 1, "source_chain": labels, "log_ratio": centres},
     )
 
 

@@ -64,6 +64,9 @@ class Swarm:
             return replace(self, root=root * np.minimum(1, 2 * spread / np.linalg.norm(root, axis=1))[:, None])
         return replace(self, root=np.minimum(np.sqrt(spread * conditional_widths(score)), 2 * spread))
 
+    def fitted_here(self, density: Density) -> "Swarm":
+        return self.fitted(Cloud(self.x, density.gradient(self.x)))
+
 
 def _times(rows: Array, root: Array) -> Array:
     return rows * root if root.ndim == 1 else rows @ root

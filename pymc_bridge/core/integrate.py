@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse, special
@@ -81,6 +82,27 @@ class Integral:
         """How much of the draws would have to move for each region to have its due."""
         counts = np.array([region.n_user_draws for region in self.regions])
         return float(np.abs(counts / counts.sum() - self.shares).sum() / 2)
+
+    @property
+    def path(self) -> Array:
+        """The iterates of the heaviest region, moved so that they end at the total."""
+        best = self.main.run.weighed.best
+        return best.path + (self.log_marginal - best.log_marginal)
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        weighed = self.main.run.weighed
+        return {
+            "converged": bool(weighed.best.converged),
+            "n_iter": len(weighed.best.path),
+            "n_modes": self.n_modes,
+            "overlap": min(weighed.even.overlap, 1.0),
+            "pareto_k_proposal": weighed.weights.pareto_k,
+            "pareto_k_posterior": weighed.posterior_pareto_k,
+            "weight_ess": weighed.weights.ess,
+            "largest_weight": weighed.weights.largest_share,
+            "r_hat": self.main.r_hat,
+        }
 
     def fault(self) -> str | None:
         """Why the result is unreliable, if it is."""

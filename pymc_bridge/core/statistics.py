@@ -13,6 +13,12 @@ def log_mean_exp(values: Array) -> float:
     return float(top + np.log(np.mean(np.exp(values - top)))) if np.isfinite(top) else float(top)
 
 
+def resample(log_weights: Array, rng: np.random.Generator) -> Array:
+    """Systematic resampling. The rows keep their order, so that repeats show as autocorrelation."""
+    totals = np.exp(log_weights - log_weights.max()).cumsum()
+    return np.searchsorted(totals, (np.arange(len(totals)) + rng.random()) / len(totals) * totals[-1])
+
+
 def _as_chains(series: Array, chain: Array) -> Array | None:
     """The series as equal rows on a unit scale, or None where it is too short or constant."""
     n_chains = len(np.unique(chain))

@@ -34,9 +34,12 @@ class Weights:
         return cls(pareto_k(log_weights), float(1 / (share**2).sum()), float(share.max()))
 
     @property
+    def light(self) -> bool:
+        return not self.pareto_k > MAX_PARETO_K or self.largest_share < HARMLESS_SHARE
+
+    @property
     def tame(self) -> bool:
-        light = not self.pareto_k > MAX_PARETO_K or self.largest_share < HARMLESS_SHARE
-        return light and self.ess >= MIN_WEIGHT_ESS
+        return self.light and self.ess >= MIN_WEIGHT_ESS
 
 
 @dataclass(frozen=True)

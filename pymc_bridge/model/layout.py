@@ -25,6 +25,11 @@ class Layout:
         ends = np.cumsum([0, *map(prod, self.shapes.values())]).tolist()
         return {rv: slice(*ends[i : i + 2]) for i, rv in enumerate(self.shapes)}
 
+    @property
+    def labels(self) -> list[tuple[str, int]]:
+        """Each column's variable and place in it, by which another model's columns are matched."""
+        return [(rv.name, i) for rv, shape in self.shapes.items() for i in range(prod(shape))]
+
     def columns(self, rvs: Sequence[Variable]) -> Array:
         slices = self.slices
         return np.array([i for rv in rvs for i in range(slices[rv].start, slices[rv].stop)], int)

@@ -1,6 +1,6 @@
 """Draws from the prior on the unconstrained scale, and the parts into which a prior falls."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pytensor
@@ -74,21 +74,17 @@ def _unconstrained(rv: Variable, transform: object) -> Variable:
     return pt.switch(pt.allclose(pt.as_tensor(back), pt.as_tensor(rv), rtol=1e-4), pt.as_tensor(forward), np.nan)
 
 
-def scatterer(snapshot: Snapshot, sample: Sample) -> Callable[[int, np.random.Generator], Array]:
+def scatter(snapshot: Snapshot, sample: Sample, n: int, rng: np.random.Generator) -> Array:
     """Starts for a search: prior draws, half of them with some variables from the posterior."""
     layout, posterior = sample.layout, sample.x.reshape(-1, sample.layout.size)
-
-    def scatter(n: int, rng: np.random.Generator) -> Array:
-        fixed = {rv: sample.constrained[rv][0] for rv in undrawable(list(layout.shapes), snapshot)}
-        x, base = draw_prior(snapshot, layout, n, rng, fixed), posterior[rng.integers(len(posterior), size=n)]
-        wide = base + rng.standard_normal(x.shape) * (1 + np.abs(base))
-        for rv, own in layout.slices.items():
-            if snapshot.model.rvs_to_transforms[rv] is not None:
-                reach = np.maximum(MAX_TRANSFORMED_START, np.abs(base[:, own]))
-                x[:, own] = np.clip(x[:, own], -reach, reach)
-            x[:, own] = np.where(np.isfinite(x[:, own]) & (rv not in fixed), x[:, own], wide[:, own])
-            kept = (np.arange(n) % 2 == 1) & (rng.random(n) < 0.5)
-            x[kept, own] = base[kept, own]
-        return x
-
-    return scatter
+    fixed = {rv: sample.constrained[rv][0] for rv in undrawable(list(layout.shapes), snapshot)}
+    x, base = draw_prior(snapshot, layout, n, rng, fixed), posterior[rng.integers(len(posterior), size=n)]
+    wide = base + rng.standard_normal(x.shape) * (1 + np.abs(base))
+    for rv, own in layout.slices.items():
+        if snapshot.model.rvs_to_transforms[rv] is not None:
+            reach = np.maximum(MAX_TRANSFORMED_START, np.abs(base[:, own]))
+            x[:, own] = np.clip(x[:, own], -reach, reach)
+        x[:, own] = np.where(np.isfinite(x[:, own]) & (rv not in fixed), x[:, own], wide[:, own])
+        kept = (np.arange(n) % 2 == 1) & (rng.random(n) < 0.5)
+        x[kept, own] = base[kept, own]
+    return x

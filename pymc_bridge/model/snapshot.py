@@ -1,6 +1,6 @@
 """A model with its data held fixed, so that nothing here has to change the user's model."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -46,19 +46,27 @@ class Snapshot:
 
     def evaluate(self, graphs: Sequence[Any], draws: Mapping[Variable, Array] | None = None) -> list[Array]:
         """Evaluate graphs. Those that read a variable in `draws` gain its leading axis."""
-        if not graphs:
-            return []
-        outputs = [graph if isinstance(graph, Variable) else pt.as_tensor(graph) for graph in graphs]
         draws = draws or {}
-        inputs = {rv: pt.tensor(dtype=rv.dtype, shape=values.shape) for rv, values in draws.items()}
-        if draws:
+        shapes = {rv: values.shape[1:] for rv, values in draws.items()}
+        return self.vectorised(graphs, shapes)(*draws.values()) if graphs else []
+
+    def vectorised(self, graphs: Sequence[Any], shapes: Mapping[Variable, tuple[int, ...]]) -> Callable[..., list[Array]]:
+        """The graphs as a function of (draw, ...) arrays for some of their variables."""
+        outputs = [graph if isinstance(graph, Variable) else pt.as_tensor(graph) for graph in graphs]
+        inputs = {variable: pt.tensor(dtype=variable.dtype, shape=(None, *shape)) for variable, shape in shapes.items()}
+        if inputs:
             observed = {rv: self.model.rvs_to_values[rv] for rv in self.model.observed_RVs}
             outputs = vectorize_graph(outputs, {**inputs, **observed})
-        with interpreting(), np.errstate(all="ignore"):
+        with interpreting():
             function = pytensor.function(
                 list(inputs.values()), self.freeze(outputs), mode=INTERPRETED, on_unused_input="ignore", accept_inplace=True
             )
-            return function(*(values.astype(rv.dtype, copy=False) for rv, values in draws.items()))
+
+        def call(*arrays: Array) -> list[Array]:
+            with interpreting(), np.errstate(all="ignore"):
+                return function(*(array.astype(v.dtype, copy=False) for array, v in zip(arrays, inputs, strict=True)))
+
+        return call
 
     @cached_property
     def shapes(self) -> dict[Variable, tuple[int, ...]]:

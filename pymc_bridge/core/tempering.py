@@ -1,0 +1,80 @@
+"""Stepping stone (Xie et al. 2011), from the prior to the posterior, without the user's draws.
+
+The chains are resampled at each stone, within islands that never mix, so that the islands'
+spread is the error.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import optimize, special
+
+from .density import Array, Density, batches
+from .draws import Draws
+from .hmc import DIFFERENCE_STEP, Swarm
+from .statistics import log_mean_exp, resample
+
+N_ISLANDS, ISLAND_SIZE = 16, 128
+# The share of the chains that stays effective from one stone to the next.
+KEPT_SHARE = 0.9
+MOVES_PER_STONE = 3
+MAX_STONES = 400
+# Past this spread of the islands' log estimates, the rare high ones that carry the mean go unseen.
+MAX_SPREAD = 1.5
+
+
+@dataclass(frozen=True)
+class Path:
+    log_ratio: float  # of the posterior's mass to the prior's
+    mcse: float
+    reliable: bool
+
+
+def log_likelihood(x: Array, prior: Density, posterior: Density) -> Array:
+    parts = posterior.map(lambda rows: posterior.value(x[rows]) - prior.value(x[rows]), batches(*x.shape))
+    return np.nan_to_num(np.concatenate(parts), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+
+
+def stepping_stone(prior_draws: Draws, prior: Density, posterior: Density, rng: np.random.Generator) -> Path:
+    n = N_ISLANDS * ISLAND_SIZE
+    # Neighbouring rows share an island, so that draws from one chain do not link two islands.
+    x = prior_draws.x[np.linspace(0, len(prior_draws) - 1, n).astype(int)]
+    swarm, power, log_ratios = Swarm(x, prior_draws.widths), 0.0, np.zeros(N_ISLANDS)
+    for _ in range(MAX_STONES):
+        heights = log_likelihood(swarm.x, prior, posterior)
+        islands = heights.reshape(N_ISLANDS, ISLAND_SIZE)
+        if not np.isfinite(islands).any(1).all():
+            break
+        step = _step(heights[np.isfinite(heights)], 1 - power)
+        log_ratios += special.logsumexp(step * islands, axis=1) - np.log(ISLAND_SIZE)
+        if step == 1 - power:
+            spread = log_ratios.std(ddof=1)
+            return Path(log_mean_exp(log_ratios), np.sqrt(np.expm1(spread**2) / N_ISLANDS), spread < MAX_SPREAD)
+        power += step
+        rows = np.concatenate([resample(step * own, rng) + i * ISLAND_SIZE for i, own in enumerate(islands)])
+        density = _tempered(prior, posterior, power).differentiable(DIFFERENCE_STEP * swarm.x.std(0))
+        swarm = replace(swarm, x=swarm.x[rows]).fitted_here(density)
+        swarm, _ = swarm.advanced(density, MOVES_PER_STONE, rng)
+    return Path(np.nan, np.nan, False)
+
+
+def _step(heights: Array, room: float) -> float:
+    def spare(log_step: float) -> float:
+        weights = np.exp(np.exp(log_step) * (heights - heights.max()))
+        return float(weights.sum() ** 2 / (weights @ weights) / len(weights) - KEPT_SHARE)
+
+    return room if spare(np.log(room)) >= 0 else float(np.exp(optimize.brentq(spare, -740, np.log(room))))
+
+
+def _tempered(prior: Density, posterior: Density, power: float) -> Density:
+    has_gradient = prior.has_gradient and posterior.has_gradient
+
+    def evaluate(x: Array, with_gradient: bool) -> tuple[Array, Array]:
+        def mix(rows: Array) -> Array:
+            low, high = (np.column_stack(end(rows, with_gradient)[: 1 + with_gradient]) for end in (prior, posterior))
+            return (1 - power) * low + power * high
+
+        mixed = np.vstack(posterior.map(mix, np.array_split(x, posterior.workers)))
+        return mixed[:, 0], mixed[:, 1:]
+
+    return Density(evaluate, has_gradient)

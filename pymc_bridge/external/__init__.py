@@ -1,0 +1,1 @@
+"""Bridge sampling for draws and a log posterior that do not come from PyMC."""

@@ -1,0 +1,157 @@
+"""`bridge_sampling`, and the record that it returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral as Whole
+from typing import Any
+
+import numpy as np
+
+from ..core.density import Array, Density
+from ..core.draws import Draws
+from ..core.estimator import Settings
+from ..core.integrate import Hints, Integral, integrate
+from ..core.maps.affine import covariance
+from ..core.recipes import check_dense_size
+from ..errors import BridgeError, warn
+from ..runtime import Seed, generator, working
+from .inputs import as_evaluate, check_rank, read_bounds, read_draws
+
+# A log posterior written in Python is slow, so the run is smaller than for a compiled one.
+MIN_EVALUATIONS, MAX_EVALUATIONS = 2**14, 2**17
+# Fewer draws cannot choose among proposals, and get the textbook one.
+MIN_DRAWS_TO_TUNE = 40
+
+
+@dataclass(frozen=True)
+class ProposalMoments:
+    """Mean and covariance of the draws that the proposal is fitted to, with any bounds removed."""
+
+    mean: Array
+    cov: Array
+
+
+@dataclass(frozen=True)
+class BridgeResult:
+    """What `bridge_sampling` returns. The diagnostics are those of the stored format."""
+
+    log_marginal: float
+    re_sd: float  #: The relative error of the marginal likelihood, which is the error of its log.
+    reliable: bool
+    converged: bool
+    n_iter: int
+    iter_history: Array  #: The log marginal likelihood after each iteration.
+    proposal: ProposalMoments
+    overlap: float
+    pareto_k_proposal: float
+    pareto_k_posterior: float
+    weight_ess: float
+    largest_weight: float
+    r_hat: float
+    n_modes: int
+    n_evaluations: int
+    n_nan: int  #: Points at which the log posterior was NaN. They count as zero density.
+    messages: tuple[str, ...]
+
+    @property
+    def mcse(self) -> float:
+        """Another name for ``re_sd``."""
+        return self.re_sd
+
+
+def bridge_sampling(
+    draws: Any,
+    log_posterior: Callable[[Array], Any],
+    *,
+    n_proposal: int | None = None,
+    max_iter: int = 1000,
+    tol: float = 1e-10,
+    split: bool = True,
+    verbose: bool = False,
+    gradient: Callable[[Array], Any] | None = None,
+    lower: Any = None,
+    upper: Any = None,
+    vectorized: bool = False,
+    random_seed: Seed = None,
+) -> BridgeResult:
+    """Estimate a log marginal likelihood from the draws of any sampler.
+
+    Modes that no chain visited are not looked for, and the priors are taken as written.
+
+    Parameters
+    ----------
+    draws : array or DataFrame
+        Shaped (draw,), (draw, parameter) or (chain, draw, parameter), in the order of sampling.
+        In a DataFrame, ``chain`` or ``chain__`` tells the chains apart; those, ``draw`` and
+        other names that end in two underscores are no parameters.
+    log_posterior : callable
+        Log likelihood plus log prior at a vector of parameters, with every constant.
+    n_proposal : int, optional
+        About how many proposal points to use. By default enough for an error of 0.01.
+    max_iter : int
+    tol : float
+        The iteration stops once the log estimate changes by less.
+    split : bool
+        False fits a Gaussian and bridges on the same draws, which biases the estimate low.
+    verbose : bool
+        Whether to print the iteration path.
+    gradient : callable, optional
+        The gradient of ``log_posterior``. With it the error is far smaller in hierarchical models.
+    lower, upper : float, sequence or mapping, optional
+        Bounds of the parameters; None or infinity for none. Their Jacobians are applied here.
+    vectorized : bool
+        Whether both functions take (point, parameter) arrays.
+    random_seed : int or Generator, optional
+
+    Returns
+    -------
+    BridgeResult
+    """
+    if not callable(log_posterior) or not (gradient is None or callable(gradient)):
+        raise BridgeError("Pass the draws first, and functions as `log_posterior` and `gradient`.")
+    counts = (max_iter, 1 if n_proposal is None else n_proposal)
+    if not (all(isinstance(count, Whole) and count > 0 for count in counts) and tol > 0):
+        raise BridgeError("`n_proposal` and `max_iter` must be positive integers, and `tol` positive.")
+    table, rng = read_draws(draws), generator(random_seed)
+    if gradient is None:
+        check_dense_size(len(table.names))
+    bounds = read_bounds(lower, upper, table)
+    method = "auto" if split and len(table.x) >= MIN_DRAWS_TO_TUNE else "normal"
+    settings = Settings(method, 0.01, MAX_EVALUATIONS, MIN_EVALUATIONS, n_proposal, max_iter, tol, split)
+    with working() as tally:
+        x = bounds.release(table.x)
+        if gradient is None or len(x) > x.shape[1]:  # with a gradient, a hierarchy needs no covariance
+            check_rank(x, table)
+        evaluate = as_evaluate(log_posterior, gradient, vectorized)
+        density = bounds.released(Density(evaluate, gradient is not None, tally=tally))
+        sample = Draws.of_rows(x, table.chain, density)
+        if (bad := np.flatnonzero(~np.isfinite(sample.log_density))).size:
+            raise BridgeError(
+                f"log_posterior is not finite at {bad.size} of the draws, such as draw {bad[0]}, "
+                f"{table.x[bad[0]].tolist()}. Pass the function that was sampled, and its draws on the same scale."
+            )
+        result = _record(integrate(sample, density, settings, Hints(), rng), x, tally.done, tally.undefined)
+    if verbose:
+        print("\n".join(f"iteration {i}: {value:.10f}" for i, value in enumerate(result.iter_history, 1)))
+    if result.messages:
+        warn(" ".join(result.messages))
+    return result
+
+
+def _record(integral: Integral, x: Array, n_evaluations: int, n_nan: int) -> BridgeResult:
+    fault = integral.fault()
+    nan = f"NaN densities: log_posterior was NaN at {n_nan} points, which count as zero. Pass `lower` and `upper`."
+    arrays = integral.path, x.mean(0), covariance(x)
+    for array in arrays:
+        array.flags.writeable = False
+    return BridgeResult(
+        log_marginal=integral.log_marginal,
+        re_sd=integral.mcse,
+        reliable=fault is None,
+        iter_history=arrays[0],
+        proposal=ProposalMoments(*arrays[1:]),
+        n_evaluations=n_evaluations,
+        n_nan=n_nan,
+        messages=tuple(filter(None, [fault, n_nan and nan])),
+        **integral.diagnostics,
+    )

@@ -1,0 +1,73 @@
+"""Turns what users pass as a model's result into the result, computing it where it is missing."""
+
+from collections.abc import Hashable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from . import results
+from ._compat import Trace, get_group, set_group
+from .compute import estimate, settings_for
+from .errors import BridgeError
+from .parallel import run_all
+from .problem import Declarations, prepare, resolve_model
+from .runtime import working
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A result or the failure to get one, with the trace and the model where they were given."""
+
+    result: xr.Dataset | Exception | None
+    trace: Trace = None
+    model: Any = None
+    declarations: Declarations = Declarations()
+
+
+def gather(
+    sources: Mapping[Hashable, Any], declarations: Declarations, rng: np.random.Generator, executor: Executor | None
+) -> dict[Hashable, Entry]:
+    """Each new result is stored in its trace as it arrives, so that Ctrl-C keeps the finished ones."""
+    entries = {name: _entry(name, source) for name, source in sources.items()}
+    seeds = dict(zip(entries, rng.spawn(len(entries)), strict=True))
+    entries = {name: _declared(entry, declarations) for name, entry in entries.items()}
+    missing = [name for name, entry in entries.items() if entry.result is None]
+    jobs = [partial(_compute, entries[name], seeds[name]) for name in missing]
+    for name, outcome in zip(missing, run_all(jobs, executor), strict=True):
+        entry = entries[name] = replace(entries[name], result=outcome)
+        if isinstance(outcome, xr.Dataset) and entry.trace is not None:
+            set_group(entry.trace, results.GROUP, outcome)
+    return entries
+
+
+def _entry(name: Hashable, source: Any) -> Entry:
+    if not (isinstance(source, tuple | list) and len(source) == 2):
+        try:
+            return Entry(results.read(source), source if not isinstance(source, xr.Dataset) else None)
+        except BridgeError as error:
+            raise BridgeError(f"{name!r}: {error}") from None
+    trace, model = source
+    try:
+        resolve_model(trace, model)
+    except BridgeError as error:
+        return Entry(error)
+    try:
+        return Entry(None if get_group(trace, results.GROUP) is None else results.read(trace), trace, model)
+    except BridgeError:  # the stored result is of other draws
+        return Entry(None, trace, model)
+
+
+def _declared(entry: Entry, declarations: Declarations) -> Entry:
+    if entry.model is None:
+        return entry
+    return replace(entry, declarations=declarations.about(resolve_model(entry.trace, entry.model)))
+
+
+def _compute(entry: Entry, rng: np.random.Generator) -> xr.Dataset:
+    with working() as tally:
+        problem = prepare(entry.trace, entry.model, entry.declarations, tally=tally)
+        return estimate(problem, settings_for(), rng, entry.trace)

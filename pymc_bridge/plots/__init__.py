@@ -1,0 +1,1 @@
+"""Plots in matplotlib. Colours and fonts come from the active style, such as ArviZ's."""

@@ -1,0 +1,58 @@
+"""One result in plain words."""
+
+import html
+import textwrap
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..results import describe, read
+from .markup import Text
+from .numbers import with_error
+
+WIDTH, LABEL_WIDTH = 100, 25
+
+
+class Summary(Text):
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self)}</pre>"
+
+
+def summary(result: Any) -> str:
+    """The estimate, its error and the verdict, in plain words.
+
+    Parameters
+    ----------
+    result
+        A trace with the ``log_marginal`` group, or that group.
+
+    Returns
+    -------
+    str
+        It shows as it is at a prompt and in a notebook. In a script, print it.
+    """
+    lines = (
+        textwrap.fill(text, WIDTH, initial_indent=label.ljust(LABEL_WIDTH), subsequent_indent=" " * LABEL_WIDTH)
+        for label, text in _entries(describe(read(result)))
+    )
+    return Summary("\n".join(lines))
+
+
+def _entries(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    exact = found["method"] == "exact"
+    value = with_error(found["log_marginal_likelihood"], found["mcse"])
+    yield "Log marginal likelihood", value + (" (exact)" if exact else " (Monte Carlo standard error)")
+    yield "Verdict", "reliable" if found["reliable"] else "NOT RELIABLE: the diagnostics do not support this error"
+    yield from (("Warning", message) for message in found["messages"])
+    for correction in found["corrections"]:
+        yield "Correction, included", f"{with_error(correction['value'], correction['mcse'])} for the {correction['reason']}"
+    if found["improper"]:
+        yield "Improper priors", f"{', '.join(found['improper'])}: compare only with models that share them"
+    yield from (("Note", note) for note in found["notes"])
+    if exact:
+        return
+    yield "Draws", f"{found['n_chains']} x {found['n_draws']:,}, of {found['n_parameters']:,} parameter(s)"
+    yield "Proposal", f"{found['proposal']}, with {found['n_evaluations']:,} density evaluations"
+    yield "Diagnostics", (
+        f"overlap {found['overlap']:.0%}, effective proposal points {found['weight_ess']:,.0f}, "
+        f"R-hat {found['r_hat']:.2f}, modes found {found['n_modes']}"
+    )
