@@ -65,5 +65,7 @@ def _draws(name: Any, source: Any, group: str) -> xr.Dataset:
 
 def _some(draws: xr.Dataset, n: int, name: Any, rng: np.random.Generator) -> xr.Dataset:
     chain, draw = divmod(rng.choice(draws.sizes["chain"] * draws.sizes["draw"], n, replace=False), draws.sizes["draw"])
-    picked = draws.drop_vars(SAMPLE_DIMS, errors="ignore").isel(chain=xr.Variable("draw", chain), draw=xr.Variable("draw", draw))
+    picked = draws.drop_vars(SAMPLE_DIMS, errors="ignore").isel(
+        chain=xr.Variable("draw", chain), draw=xr.Variable("draw", draw)
+    )
     return picked.transpose("draw", ...).assign_coords(model=("draw", np.full(n, str(name))))

@@ -77,7 +77,10 @@ def compare_estimators(
     table["agrees"] = pd.Series(agrees, dtype="boolean")
     table.attrs = {"agree": not clashes and "bridge" in trusted}
     if not table.attrs["agree"]:
-        warn(rows["bridge"]["note"] or f"Estimators disagree: {clashes} lie over {MAX_GAP:g} errors apart. Look for a missed mode.")
+        warn(
+            rows["bridge"]["note"]
+            or f"Estimators disagree: {clashes} lie over {MAX_GAP:g} errors apart. Look for a missed mode."
+        )
     return table
 
 
@@ -158,7 +161,9 @@ def _from_posterior(
     rows = {
         "bridge": _row((integral.log_marginal, integral.mcse), found, not fault, fault or ""),
         "importance": _row(rivals.importance(integral), found, tame, "" if tame else "heavy weights", weighed.weights),
-        "reciprocal_importance": _row(rivals.reciprocal_importance(integral), found, sound, "" if sound else "poor draws"),
+        "reciprocal_importance": _row(
+            rivals.reciprocal_importance(integral), found, sound, "" if sound else "poor draws"
+        ),
     }
     if with_laplace:
         value = rivals.laplace_at_mode(draws, problem.density) if draws.size <= MAX_DENSE else (np.nan, np.nan)
@@ -178,7 +183,9 @@ def _of_likelihood(found: Sequence[Correction]) -> list[Correction]:
     return [correction for correction in found if not correction.of_prior]
 
 
-def _averages(problem: Problem, prior: Space, before: Draws, after: Draws, found: Sequence[Correction]) -> dict[str, Row]:
+def _averages(
+    problem: Problem, prior: Space, before: Draws, after: Draws, found: Sequence[Correction]
+) -> dict[str, Row]:
     rows = {}
     for name, draws, sign in (("prior_mean", before, 1), ("harmonic_mean", after, -1)):
         terms = sign * log_likelihood(draws.x, prior.density, problem.density)

@@ -117,7 +117,9 @@ def _integrated_constant(
         integral = integrate(draws, space.density, settings, problem.hints_in(space), rng)
         fault = integral.fault()
     except BridgeError as error:
-        raise BridgeError(f"{cannot}: its shape is too hard to integrate. Use pm.Truncated or a built-in prior.") from error
+        raise BridgeError(
+            f"{cannot}: its shape is too hard to integrate. Use pm.Truncated or a built-in prior."
+        ) from error
     parents = [rv for rv in rvs if rv not in part and snapshot.model.rvs_to_transforms.keys() & part]
     tilts = parents and abs(integral.log_marginal) > 5 * integral.mcse + 1e-3 and not _restricts(part, problem)
     return Correction(

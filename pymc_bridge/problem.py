@@ -47,7 +47,9 @@ class Declarations:
         """Those that name one model's variables, out of the declarations for several models."""
         improper = [self.improper] if isinstance(self.improper, str) else self.improper
         potentials, transformed = (
-            {name: value for name, value in given.items() if name in model.named_vars} if isinstance(given, Mapping) else given
+            {name: value for name, value in given.items() if name in model.named_vars}
+            if isinstance(given, Mapping)
+            else given
             for given in (self.potentials, self.transformed)
         )
         return Declarations(potentials, [name for name in improper if name in model.named_vars], transformed)
@@ -137,8 +139,12 @@ class Problem:
         """The density made of some terms (by default all) over the variables of a layout."""
         with GRAPH_LOCK:
             compiled = compiled or build_density(self.snapshot, layout, terms, self.declarations.compile_kwargs)
-        evaluate, workers = (compiled, N_THREADS) if self.executor is None else (remote(compiled, self.executor), IN_FLIGHT)
-        density = Density(evaluate, compiled.has_gradient, workers, self.tally, restriction and restriction.test(layout))
+        evaluate, workers = (
+            (compiled, N_THREADS) if self.executor is None else (remote(compiled, self.executor), IN_FLIGHT)
+        )
+        density = Density(
+            evaluate, compiled.has_gradient, workers, self.tally, restriction and restriction.test(layout)
+        )
         periodic = layout.columns([rv for rv in self.audit.periodic if rv in layout.shapes])
         bounds = Bounds.one_period(self.sample.of(layout).x if periodic.size else np.zeros((1, layout.size)), periodic)
         return Space(layout, bounds, bounds.released(density))

@@ -73,7 +73,9 @@ def _reweighted(problem: Problem, fit: Fit, rng: np.random.Generator) -> Array |
         return None
     log_weights = problem.draws.log_density - fit.log_density
     weights = Weights.of(log_weights)
-    return resample(log_weights, rng) if weights.light and weights.ess > MIN_EFFECTIVE_SHARE * len(log_weights) else None
+    return (
+        resample(log_weights, rng) if weights.light and weights.ess > MIN_EFFECTIVE_SHARE * len(log_weights) else None
+    )
 
 
 def _sample(snapshot: Snapshot, rng: np.random.Generator) -> object:

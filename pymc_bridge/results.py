@@ -20,7 +20,9 @@ MAX_PATH, MAX_CHAINS, N_BINS = 40, 32, 30
 VERSIONS = {name: version(name) for name in ("pymc-bridge", "pymc", "pytensor", "arviz")}
 
 
-def build(scalars: Mapping[str, Any], diagnostics: xr.Dataset, method: str, proposal: str, **records: Any) -> xr.Dataset:
+def build(
+    scalars: Mapping[str, Any], diagnostics: xr.Dataset, method: str, proposal: str, **records: Any
+) -> xr.Dataset:
     attrs = {"format_version": FORMAT_VERSION, "method": method, "proposal": proposal}
     return amended(xr.Dataset(scalars, attrs=attrs), diagnostics.data_vars, **records, versions=VERSIONS)
 
@@ -37,7 +39,9 @@ def record(result: xr.Dataset, name: str) -> Any:
 def describe(result: xr.Dataset) -> dict[str, Any]:
     """The scalars, and the records that are for readers, as plain Python values."""
     scalars = {str(name): variable.item() for name, variable in result.data_vars.items() if variable.ndim == 0}
-    records = {name: record(result, name) for name in ("messages", "notes", "corrections", "improper", "terms", "versions")}
+    records = {
+        name: record(result, name) for name in ("messages", "notes", "corrections", "improper", "terms", "versions")
+    }
     return scalars | records | {name: result.attrs[name] for name in ("method", "proposal")}
 
 

@@ -119,12 +119,18 @@ def _null_result(null: Any, declarations: Declarations, rng: np.random.Generator
 
 def _checked_scales(scales: Any) -> list[float]:
     values = np.atleast_1d(scales)
-    if values.dtype.kind not in "iuf" or values.ndim > 1 or not (values.size and np.all((values > 0) & (values < np.inf))):
+    if (
+        values.dtype.kind not in "iuf"
+        or values.ndim > 1
+        or not (values.size and np.all((values > 0) & (values < np.inf)))
+    ):
         raise BridgeError(f"`scales` must be a list of positive multipliers, not {scales!r}.")
     return list(values.astype(float))
 
 
-def _rescaled(trace: Trace, base: Problem, names: Sequence[str], scales: Sequence[float]) -> tuple[Problem, list[OtherPrior]]:
+def _rescaled(
+    trace: Trace, base: Problem, names: Sequence[str], scales: Sequence[float]
+) -> tuple[Problem, list[OtherPrior]]:
     """One compiled density serves the model as fitted, and every scale."""
     with GRAPH_LOCK:
         model, knob = rescalable(base.snapshot, names)

@@ -10,7 +10,9 @@ MEMORY = 6
 SUFFICIENT_RISE = 1e-4
 
 
-def climb(density: Density, starts: Array, widths: Array, max_steps: int, tolerance: float = 1e-3) -> tuple[Array, Array]:
+def climb(
+    density: Density, starts: Array, widths: Array, max_steps: int, tolerance: float = 1e-3
+) -> tuple[Array, Array]:
     """L-BFGS, one evaluation a step. SciPy's takes one start at a time, and is far slower so."""
     x = starts.copy()
     value, gradient = density(x, True)

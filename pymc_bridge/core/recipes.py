@@ -46,7 +46,7 @@ def candidates(draws: Draws, density: Density, rng: np.random.Generator) -> Iter
         structure = probe(draws, density, rng)
         order = structure.by_bend(order)
         for split in structure.splits(rng):
-            has_sparse |= split.name == "sparse locals" or split.cost < 8 and split.basis is None
+            has_sparse |= split.name == "sparse locals" or (split.cost < 8 and split.basis is None)
             cost = split.cost + (1 if split.gaussian else 2)
             yield Recipe(split.name, partial(_fit_hierarchy, split, density), cost)
     if has_sparse and size > MAX_DENSE_RIVAL:

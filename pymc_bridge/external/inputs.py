@@ -44,14 +44,20 @@ def read_draws(draws: Any) -> Table:
     except (TypeError, ValueError) as error:
         raise BridgeError(f"The draws must be an array or a DataFrame of numbers: {error}.") from error
     if not 1 <= x.ndim <= 3 or 0 in x.shape[1:]:
-        raise BridgeError(f"The draws have shape {x.shape}. Pass (draw,), (draw, parameter) or (chain, draw, parameter).")
+        raise BridgeError(
+            f"The draws have shape {x.shape}. Pass (draw,), (draw, parameter) or (chain, draw, parameter)."
+        )
     x = x[None, :, None] if x.ndim == 1 else x[None] if x.ndim == 2 else x
     chain = np.repeat(np.arange(x.shape[0]), x.shape[1]) if chain is None else chain
     table = Table(x.reshape(-1, x.shape[2]), chain, names or range(x.shape[2]))
     if len(table.x) < MIN_DRAWS:
-        raise BridgeError(f"Too few draws: {len(table.x)}. Pass at least {MIN_DRAWS}, and for a good result a thousand.")
+        raise BridgeError(
+            f"Too few draws: {len(table.x)}. Pass at least {MIN_DRAWS}, and for a good result a thousand."
+        )
     if not np.isfinite(table.x).all():
-        raise BridgeError(f"Some draws of the columns {table.named(~np.isfinite(table.x).all(0))} are NaN or infinite. Drop them.")
+        raise BridgeError(
+            f"Some draws of the columns {table.named(~np.isfinite(table.x).all(0))} are NaN or infinite. Drop them."
+        )
     return table
 
 

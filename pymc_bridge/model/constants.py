@@ -102,7 +102,9 @@ def _icar(rv: Variable, snapshot: Snapshot) -> float:
         return (np.diag(w.sum(0)) - w) / sigma**2 + (zero_sum_stdev * len(w)) ** -2.0
 
     def constant(w: Array, sigma: float) -> float:
-        return float(np.linalg.slogdet(precision(w, sigma, 1.0))[1] - (len(w) - 1) * np.log(2 * np.pi)) / 2 + np.log(len(w))
+        return float(np.linalg.slogdet(precision(w, sigma, 1.0))[1] - (len(w) - 1) * np.log(2 * np.pi)) / 2 + np.log(
+            len(w)
+        )
 
     dist = pm.ICAR.dist(W=PATH, sigma=2.0, zero_sum_stdev=0.5)
     if not _still_missing(rv, snapshot, dist, precision(PATH, 2.0, 0.5), constant(PATH, 2.0)):

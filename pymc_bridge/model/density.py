@@ -1,5 +1,6 @@
 """Compiles a model's unconstrained log density and its gradient, once, for a flat vector."""
 
+import inspect
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -34,6 +35,11 @@ def _fill_rows(function, x, out, cursor):  # type: ignore[no-untyped-def]
         for column in range(len(result)):
             out[cursor[0], column] = result[column]
         cursor[0] += 1
+
+
+def _variadic(jitted: Any) -> Any:
+    """PyTensor's function takes `*args` only where it could be cached."""
+    return jitted if inspect.getfullargspec(jitted.py_func).varargs else numba.njit(lambda *args: jitted(*args))
 
 
 @dataclass
@@ -80,7 +86,7 @@ class CompiledDensity:
     def _compile(self) -> Fill:
         function = compile_pymc([self.point], self.output, **{"mode": "NUMBA", **self.compile_kwargs})
         if isinstance(function.maker.linker, NumbaLinker):
-            jitted, vector = function.vm.jit_fn, numba.float64[::1]
+            jitted, vector = _variadic(function.vm.jit_fn), numba.float64[::1]
             jitted.compile((numba.types.UniTuple(vector, 1),))
             pointer = numba.types.FunctionType(jitted.nopython_signatures[0])
             rows = numba.float64[:, ::1]

@@ -19,7 +19,7 @@ from .._compat import Model
 Array = NDArray[Any]
 
 # Graphs that run once are interpreted: compiling one takes longer than the whole estimate.
-INTERPRETED = Mode(linker="py", optimizer="minimum_compile")
+INTERPRETED = Mode(linker="py", optimizer="fast_compile")
 
 
 def interpreting() -> Any:
@@ -50,7 +50,9 @@ class Snapshot:
         shapes = {rv: values.shape[1:] for rv, values in draws.items()}
         return self.vectorised(graphs, shapes)(*draws.values()) if graphs else []
 
-    def vectorised(self, graphs: Sequence[Any], shapes: Mapping[Variable, tuple[int, ...]]) -> Callable[..., list[Array]]:
+    def vectorised(
+        self, graphs: Sequence[Any], shapes: Mapping[Variable, tuple[int, ...]]
+    ) -> Callable[..., list[Array]]:
         """The graphs as a function of (draw, ...) arrays for some of their variables."""
         outputs = [graph if isinstance(graph, Variable) else pt.as_tensor(graph) for graph in graphs]
         inputs = {variable: pt.tensor(dtype=variable.dtype, shape=(None, *shape)) for variable, shape in shapes.items()}
@@ -59,7 +61,11 @@ class Snapshot:
             outputs = vectorize_graph(outputs, {**inputs, **observed})
         with interpreting():
             function = pytensor.function(
-                list(inputs.values()), self.freeze(outputs), mode=INTERPRETED, on_unused_input="ignore", accept_inplace=True
+                list(inputs.values()),
+                self.freeze(outputs),
+                mode=INTERPRETED,
+                on_unused_input="ignore",
+                accept_inplace=True,
             )
 
         def call(*arrays: Array) -> list[Array]:
@@ -76,7 +82,9 @@ class Snapshot:
         if unknown:
             graphs = self.freeze([pt.as_tensor(rv.shape) for rv in unknown])
             with interpreting():
-                found = pytensor.function([], graphs, mode=Mode("py", "fast_compile").including("ShapeOpt", "canonicalize"))()
+                found = pytensor.function(
+                    [], graphs, mode=Mode("py", "fast_compile").including("ShapeOpt", "canonicalize")
+                )()
             shapes |= {rv: tuple(shape.tolist()) for rv, shape in zip(unknown, found, strict=True)}
         return shapes
 

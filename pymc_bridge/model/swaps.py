@@ -32,7 +32,9 @@ def candidate_swaps(snapshot: Snapshot, layout: Layout) -> list[sparse.csr_array
     for length in range(2, MAX_LABELS + 1):
         axes = [(rv, i) for rv in plain + simplex for i, n in enumerate(snapshot.shapes[rv]) if n == length]
         for subset in _subsets(axes):
-            pairs = combinations(range(length), 2) if length <= 4 else zip(range(length - 1), range(1, length), strict=True)
+            pairs = (
+                combinations(range(length), 2) if length <= 4 else zip(range(length - 1), range(1, length), strict=True)
+            )
             swaps += [_exchange(subset, pair, columns, simplex, layout.size) for pair in pairs]
             if all(rv in signed for rv, _ in subset):
                 swaps += [_flip([columns[rv].take(k, i) for rv, i in subset], layout.size) for k in range(length)]

@@ -32,7 +32,9 @@ class Sample:
 
     def of(self, layout: Layout) -> "Sample":
         """The draws of some of the variables."""
-        return Sample(self.x[..., self.layout.columns(list(layout.shapes))], layout, self.constrained, self.chains, None)
+        return Sample(
+            self.x[..., self.layout.columns(list(layout.shapes))], layout, self.constrained, self.chains, None
+        )
 
 
 def read_posterior(trace: Trace) -> xr.Dataset:

@@ -46,7 +46,9 @@ def plot_sensitivity(sensitivity: xr.Dataset, *, ax: Axes | None = None) -> Axes
     names = sensitivity.attrs["var_names"]
     table = (sensitivity.sortby("prior") if names else sensitivity).to_dataframe()
     against_null = "log_bf" in table
-    values, errors = (table[c] for c in (("log_bf", "log_bf_mcse") if against_null else ("log_marginal_likelihood", "mcse")))
+    values, errors = (
+        table[c] for c in (("log_bf", "log_bf_mcse") if against_null else ("log_marginal_likelihood", "mcse"))
+    )
     quantity = "log Bayes factor" if against_null else "log marginal likelihood"
     ax = axes(ax, 7 if names else n_lines(table.index))
     place = table.index.to_numpy() if names else np.arange(len(table))

@@ -25,7 +25,9 @@ def plot_overlap(result: Any, *, ax: Axes | None = None) -> Axes:
     """
     group, ax = _sampled(result), axes(ax)
     for colour, side, label in (("C0", "posterior", "posterior draws"), ("C1", "proposal", "proposal points")):
-        ax.fill_between(group["log_ratio"], group[f"{side}_share"], step="mid", color=colour, alpha=0.5, lw=0, label=label)
+        ax.fill_between(
+            group["log_ratio"], group[f"{side}_share"], step="mid", color=colour, alpha=0.5, lw=0, label=label
+        )
     ax.set(xlabel="log (posterior / proposal)", ylabel="share", title=f"overlap {float(group['overlap']):.0%}")
     ax.set_ylim(0, 1.35 * ax.get_ylim()[1])
     ax.xaxis.set_major_locator(MaxNLocator(4))

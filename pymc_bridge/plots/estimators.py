@@ -41,7 +41,9 @@ def plot_estimators_by_draws(table: pd.DataFrame, *, ax: Axes | None = None) -> 
     table = table.assign(gap=table["log_marginal"] - table.query("estimator == 'bridge'")["log_marginal"].iloc[-1])
     for i, (name, rows) in enumerate(table.groupby("estimator", sort=False)):
         beside = rows["n_draws"] * 1.03**i  # so that the bars do not hide each other
-        ax.errorbar(beside, rows["gap"], N_ERRORS * rows["mcse"], fmt="o-", capsize=3, label=str(name).replace("_", " "))
+        ax.errorbar(
+            beside, rows["gap"], N_ERRORS * rows["mcse"], fmt="o-", capsize=3, label=str(name).replace("_", " ")
+        )
     ax.set(xscale="log", xlabel="draws")
     ax.set_xticks(table["n_draws"].unique(), [f"{n:,}" for n in table["n_draws"].unique()])
     ax.set_xticks([], minor=True)

@@ -13,9 +13,7 @@ LATEX = str.maketrans(
     # A bracket or a star would be read as an argument of the row break before it.
     | {"[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"}
 )
-MARKDOWN = str.maketrans(
-    {char: "\\" + char for char in "\\`*_[]|~$#^"} | {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
-)
+MARKDOWN = str.maketrans({char: "\\" + char for char in "\\`*_[]|~$#^"} | {"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 class Text(str):
@@ -54,7 +52,9 @@ def _markdown_table(rows: Rows) -> str:
 def _latex_table(rows: Rows) -> str:
     header, *body = (" & ".join(row) + r" \\" for row in rows)
     begin = rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
-    return "\n".join([r"\begin{center}", begin, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}", r"\end{center}"])
+    return "\n".join(
+        [r"\begin{center}", begin, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}", r"\end{center}"]
+    )
 
 
 def _latex(text: str) -> str:

@@ -115,11 +115,23 @@ def _estimate_cell(value: float, error: float, reliable: bool = True) -> str:
 
 
 def _model_rows(table: pd.DataFrame) -> Rows:
-    rows = [["Model", "Log marginal likelihood", "Log BF", "BF", "Evidence", "Probability", *["ELPD"] * ("elpd_loo" in table)]]
+    rows = [
+        [
+            "Model",
+            "Log marginal likelihood",
+            "Log BF",
+            "BF",
+            "Evidence",
+            "Probability",
+            *["ELPD"] * ("elpd_loo" in table),
+        ]
+    ]
     for name, row in table.iterrows():
         reliable = table.attrs["details"].get(name, {}).get("reliable", False)
         weight = MISSING if np.isnan(row["weight"]) else probability(row["weight"], row["weight_mcse"])
-        rows.append([str(name), _estimate_cell(row["log_marginal"], row["mcse"], reliable), *_bayes_factor_cells(row), weight])
+        rows.append(
+            [str(name), _estimate_cell(row["log_marginal"], row["mcse"], reliable), *_bayes_factor_cells(row), weight]
+        )
         if "elpd_loo" in table:
             rows[-1].append(_estimate_cell(row["elpd_loo"], row["elpd_loo_se"], row["loo_reliable"]))
     return rows
@@ -135,7 +147,9 @@ def _inclusion_rows(table: pd.DataFrame) -> Rows:
 
 def _sensitivity_caption(sensitivity: xr.Dataset) -> str:
     names, crossings = sensitivity.attrs["var_names"], np.atleast_1d(sensitivity.attrs.get("crossings", []))
-    caption = f"Sensitivity to the prior width of {names}, in multiples of the fitted one" if names else "Prior sensitivity"
+    caption = (
+        f"Sensitivity to the prior width of {names}, in multiples of the fitted one" if names else "Prior sensitivity"
+    )
     return caption + "".join(f"; the Bayes factor passes 1 near {scale:.2g}" for scale in crossings) + ":"
 
 

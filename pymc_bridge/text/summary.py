@@ -44,7 +44,10 @@ def _entries(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Verdict", "reliable" if found["reliable"] else "NOT RELIABLE: the diagnostics do not support this error"
     yield from (("Warning", message) for message in found["messages"])
     for correction in found["corrections"]:
-        yield "Correction, included", f"{with_error(correction['value'], correction['mcse'])} for the {correction['reason']}"
+        yield (
+            "Correction, included",
+            f"{with_error(correction['value'], correction['mcse'])} for the {correction['reason']}",
+        )
     if found["improper"]:
         yield "Improper priors", f"{', '.join(found['improper'])}: compare only with models that share them"
     yield from (("Note", note) for note in found["notes"])
@@ -52,7 +55,10 @@ def _entries(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         return
     yield "Draws", f"{found['n_chains']} x {found['n_draws']:,}, of {found['n_parameters']:,} parameter(s)"
     yield "Proposal", f"{found['proposal']}, with {found['n_evaluations']:,} density evaluations"
-    yield "Diagnostics", (
-        f"overlap {found['overlap']:.0%}, effective proposal points {found['weight_ess']:,.0f}, "
-        f"R-hat {found['r_hat']:.2f}, modes found {found['n_modes']}"
+    yield (
+        "Diagnostics",
+        (
+            f"overlap {found['overlap']:.0%}, effective proposal points {found['weight_ess']:,.0f}, "
+            f"R-hat {found['r_hat']:.2f}, modes found {found['n_modes']}"
+        ),
     )

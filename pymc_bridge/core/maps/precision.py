@@ -126,9 +126,7 @@ def plan_elimination(rows: Array, columns: Array, size: int) -> Elimination | No
     return Elimination(levels, len(entry))
 
 
-def _eliminate_level(
-    neighbours: dict[int, set[int]], entry: dict[frozenset[int], int], max_degree: int
-) -> Level:
+def _eliminate_level(neighbours: dict[int, set[int]], entry: dict[frozenset[int], int], max_degree: int) -> Level:
     pivots: list[int] = []
     edges: list[tuple[int, int, int]] = []
     pairs: list[tuple[int, int, int]] = []

@@ -1,0 +1,62 @@
+import bambi as bmb
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import integrate, stats
+
+import pymc_bridge as pb
+from tests.known import assert_right, compute
+
+RNG = np.random.default_rng(0)
+DATA = pd.DataFrame({"x": RNG.normal(5, 1, 36), "kind": list("uvw") * 12, "group": np.repeat(list("abcdef"), 6)})
+DATA["y"] = 0.5 * DATA.x + np.repeat(RNG.normal(size=6), 6) + RNG.normal(size=36)
+FORMULA = "y ~ x + kind + (1|group)"
+
+
+def fitted(formula, **options):
+    model = bmb.Model(formula, DATA, **options)
+    sampler = {"inference_method": "nutpie", "draws": 500, "tune": 500, "chains": 4, "cores": 1}
+    return model.fit(random_seed=1, progressbar=False, **sampler), model
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    normal = lambda sd: bmb.Prior("Normal", mu=0, sigma=sd)  # noqa: E731
+    priors = {"Intercept": normal(3), "common": normal(1), "1|group": normal(bmb.Prior("HalfNormal", sigma=1))}
+    return fitted(FORMULA, priors=priors | {"sigma": 1.0})
+
+
+def exact(slope_sd=1.0, group_sd=1.0):
+    """Bambi's intercept is that of the centred predictors."""
+    design = np.c_[slope_sd * DATA.x, DATA.kind == "v", DATA.kind == "w"]
+    design, groups = design - design.mean(0), pd.get_dummies(DATA.group).to_numpy(float)
+
+    def joint(tau):
+        cov = 9 + design @ design.T + tau**2 * groups @ groups.T + np.eye(36)
+        return stats.multivariate_normal(cov=cov).pdf(DATA.y) * stats.halfnorm.pdf(tau, scale=group_sd)
+
+    return np.log(integrate.quad(joint, 0, 20, epsabs=0)[0])
+
+
+def test_default_trace(mixed):
+    result = compute(*mixed)
+    assert_right(result, exact())
+    assert result.attrs["terms"] == '["x", "kind", "1|group"]'
+
+
+def test_its_pymc_model_is_refused(mixed):
+    with pytest.raises(pb.BridgeError, match="Pass the Bambi model"):
+        compute(mixed[0], mixed[1].backend.model)
+
+
+@pytest.mark.parametrize(("term", "width"), [("x", "slope_sd"), ("1|group", "group_sd")])
+def test_sensitivity_of_a_term(mixed, term, width):
+    curve = pb.prior_sensitivity(*mixed, var_names=[term], scales=[2], random_seed=1)
+    assert_right(curve.isel(prior=0), exact(**{width: 2}))
+
+
+def test_default_priors_are_mentioned_once_and_terms_come_from_formulas():
+    with pytest.warns(pb.BridgeWarning) as caught:
+        table = pb.compare({formula: fitted(formula) for formula in ("y ~ 1", "y ~ x")}, random_seed=1)
+    assert " ".join(str(warning.message) for warning in caught).count("scaled some priors from the data") == 1
+    assert pb.inclusion(table).log_bf["x"] == pytest.approx(table.log_marginal["y ~ x"] - table.log_marginal["y ~ 1"])

@@ -1,0 +1,136 @@
+import dataclasses
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special, stats
+
+import pymc_bridge as pb
+
+DRAWS = np.random.default_rng(0).normal(size=(4, 300, 2))
+LOG_MASS = np.log(2 * np.pi)
+
+
+def normal(x):
+    return -(x**2).sum(-1) / 2
+
+
+def assert_right(result, exact):
+    assert result.reliable
+    assert abs(result.log_marginal - exact) < 4 * result.re_sd < 0.04
+
+
+def test_conjugate_normal():
+    draws = np.random.default_rng(0).normal(150 / 101, (100 / 101) ** 0.5, 2000)
+    result = pb.bridge_sampling(draws, lambda t: -((1.5 - t) ** 2 + t**2 / 100) / 2 - np.log(20 * np.pi), random_seed=1)
+    assert_right(result, stats.norm.logpdf(1.5, 0, 101**0.5))
+    assert result.iter_history[-1] == result.log_marginal
+    assert result.proposal.cov == pytest.approx(np.array([[100 / 101]]), abs=0.1)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        result.log_marginal = 0
+
+
+def test_every_form_of_input_gives_one_result():
+    frame = pd.DataFrame(DRAWS.reshape(-1, 2), columns=["a", "b"]).assign(chain__=np.repeat(range(4), 300), lp__=0.0)
+    interleaved = frame.iloc[np.arange(1200).reshape(4, 300).T.ravel()]
+    forms = [(DRAWS, False), (DRAWS, True), (DRAWS.tolist(), True), (frame, True), (interleaved, True)]
+    results = [pb.bridge_sampling(x, normal, vectorized=v, random_seed=1) for x, v in forms]
+    assert len({result.log_marginal for result in results}) == 1
+    assert_right(results[0], LOG_MASS)
+
+
+@pytest.mark.parametrize("with_gradient", [False, True])
+def test_bounds(with_gradient):
+    rng = np.random.default_rng(0)
+    draws = pd.DataFrame({"p": rng.beta(2, 5, 2000), "up": rng.gamma(3, size=2000), "down": -rng.gamma(4, size=2000)})
+
+    def log_f(x):
+        return np.log(x[0] * (1 - x[0]) ** 4 * x[1] ** 2 * (-x[2]) ** 3) - x[1] + x[2]
+
+    def gradient(x):
+        return [1 / x[0] - 4 / (1 - x[0]), 2 / x[1] - 1, 3 / x[2] + 1]
+
+    options = {"lower": {"p": 0, "up": 0}, "upper": [1, None, 0], "gradient": gradient if with_gradient else None}
+    assert_right(pb.bridge_sampling(draws, log_f, random_seed=1, **options), special.betaln(2, 5) + np.log(2 * 6))
+
+
+def test_zero_density_counts_as_zero_and_nan_is_reported():
+    draws = np.abs(DRAWS)
+    assert_right(
+        pb.bridge_sampling(draws, lambda x: normal(x) if (x > 0).all() else -np.inf, random_seed=1),
+        LOG_MASS - np.log(4),
+    )
+    with pytest.warns(pb.BridgeWarning, match=r"NaN at \d+ points"):
+        result = pb.bridge_sampling(draws, lambda x: normal(x) + 0 * np.log(x).sum(), random_seed=1)
+    assert result.n_nan > 0
+    assert_right(result, LOG_MASS - np.log(4))
+
+
+def test_without_a_split_the_estimate_is_low():
+    errors = [
+        pb.bridge_sampling(
+            rng.normal(size=(400, 10)), normal, split=False, vectorized=True, random_seed=rng
+        ).log_marginal
+        - 5 * LOG_MASS
+        for rng in np.random.default_rng(0).spawn(10)
+    ]
+    assert np.mean(errors) < -4 * stats.sem(errors)
+
+
+def test_max_iter(capsys):
+    with pytest.warns(pb.BridgeWarning, match="Not converged"):
+        result = pb.bridge_sampling(DRAWS, normal, max_iter=1, vectorized=True, verbose=True, random_seed=1)
+    assert (result.converged, result.reliable, result.n_iter) == (False, False, 1)
+    assert "iteration 1" in capsys.readouterr().out
+
+
+def test_four_draws_give_an_unreliable_result():
+    with pytest.warns(pb.BridgeWarning, match="Poor overlap"):
+        assert not pb.bridge_sampling([-1.0, 0.6, 0.1, 1.2], normal, random_seed=1).reliable
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_exception_comes_back_with_its_point(vectorized):
+    def fragile(x):
+        if (x == DRAWS[2, 7]).all(-1).any():
+            raise KeyError("boom")
+        return normal(x)
+
+    with pytest.raises(pb.BridgeError, match="boom") as caught:
+        pb.bridge_sampling(DRAWS, fragile, vectorized=vectorized)
+    assert str(DRAWS[2, 7].tolist()) in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("draws", "options", "cause"),
+    [
+        (DRAWS[0, :3], {}, "Too few draws"),
+        (
+            pd.DataFrame(DRAWS[0], columns=["a", "b"]).assign(c=DRAWS[1, :, 0], d=lambda d: d.a - d.c),
+            {},
+            r"\['a', 'c', 'd'\]",
+        ),
+        (np.c_[DRAWS[0], np.ones(300)], {}, r"singular.*\[2\]"),
+        (DRAWS, {"lower": [None, 0]}, r"\[1\] lie on or outside"),
+        (DRAWS, {"lower": [0, 0, 0]}, "each of the 2"),
+        (DRAWS, {"log_posterior": lambda x: np.log(x[0])}, "not finite at"),
+        (DRAWS, {"log_posterior": lambda x: x}, "one number"),
+        (np.where(DRAWS > 3, np.nan, DRAWS), {}, "NaN"),
+        (DRAWS, {"max_iter": 0}, "positive"),
+    ],
+)
+def test_refusals(draws, options, cause):
+    with pytest.raises(pb.BridgeError, match=cause):
+        pb.bridge_sampling(draws, **{"log_posterior": normal} | options)
+
+
+@given(st.integers(0, 2**31), st.integers(1, 6), st.floats(-8, 8))
+def test_any_gaussian_in_any_units(seed, size, log_scale):
+    rng = np.random.default_rng(seed)
+    cov = np.atleast_2d(stats.wishart(size + 2, np.eye(size)).rvs(random_state=rng)) * np.exp(2 * log_scale)
+    target = stats.multivariate_normal(rng.normal(size=size) * 100, cov)
+    draws = target.rvs(1000, random_state=rng).reshape(1000, size)
+    result = pb.bridge_sampling(draws, target.logpdf, vectorized=True, random_seed=rng)
+    assert abs(result.log_marginal) < 5 * result.re_sd < 0.02
