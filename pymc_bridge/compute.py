@@ -13,9 +13,9 @@ from . import results
 from ._compat import Trace, get_group, new_trace, set_group
 from .belonging import check_draws
 from .core.draws import Draws
-from .core.estimator import MAX_BUDGET, Settings
 from .core.integrate import Integral, integrate
 from .core.recipes import check_dense_size
+from .core.settings import MAX_BUDGET, Settings
 from .errors import BridgeError, warn
 from .identity import sketch
 from .model.audit import is_custom
@@ -129,6 +129,7 @@ def estimate(
     found = corrections(problem, settings, rng)
     if not size:
         return _result(problem, None, _exact_value(problem), found, settings, trace)
+    settings = settings.for_terms(size + sum(observed.values.size for observed in problem.observed))
     integral = integrate(draws or problem.draws, problem.density, settings, problem.hints, rng)
     return _result(problem, integral, integral.log_marginal, found, settings, trace)
 

@@ -8,8 +8,8 @@ from pytensor.graph import Variable
 
 from .core import hmc
 from .core.draws import Draws
-from .core.estimator import Settings
 from .core.integrate import integrate
+from .core.settings import Settings
 from .core.verdict import runs_away
 from .errors import BridgeError
 from .model.audit import has_unproven_density

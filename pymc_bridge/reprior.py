@@ -11,7 +11,7 @@ import xarray as xr
 from . import predictive
 from .compute import estimate
 from .core.density import Array
-from .core.estimator import Settings
+from .core.settings import Settings
 from .core.statistics import resample
 from .core.weighting import Weights
 from .errors import BridgeError

@@ -78,7 +78,7 @@ def diagnostics_of(integral: Integral | None, offset: float, chains: Array) -> x
     region = integral.main
     weighed, ratios = region.run.weighed, region.run.ratios
     best = weighed.best
-    own_chains = region.n_user_draws == len(region.draws)
+    own_chains = region.n_user_draws == len(region.draws) and max(best.by_chain) < len(chains)
     by_chain = dict(list(best.by_chain.items())[:MAX_CHAINS])
     labels = [chains[i] if own_chains and np.issubdtype(chains.dtype, np.integer) else i for i in by_chain]
     steps = np.r_[np.arange(len(best.path) - 1)[: MAX_PATH - 1], len(best.path) - 1]

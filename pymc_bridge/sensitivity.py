@@ -150,11 +150,8 @@ def _other_models(base: Problem, models: Mapping[Any, Any]) -> list[OtherPrior]:
         with GRAPH_LOCK:
             snapshot = as_fitted(None, resolve_model(None, other))
             own, fitted = ({rv.name: shape for rv, shape in s.shapes.items()} for s in (snapshot, base.snapshot))
-        if own != fitted:
-            raise BridgeError(
-                f"{label!r} differs from the fitted model in the parameters {sorted(dict(own.items() ^ fitted.items()))}. "
-                "Sample it, and use compare."
-            )
+        if unlike := sorted(dict(own.items() ^ fitted.items())):
+            raise BridgeError(f"{label!r} differs from the fit in the parameters {unlike}. Sample it, and use compare.")
         try:
             identity = assemble(None, None, snapshot, base.declarations).identity()
         except BridgeError as error:

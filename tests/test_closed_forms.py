@@ -16,7 +16,7 @@ CASES = [known.beta_binomial, known.regression, known.dirichlet_multinomial, kno
 @pytest.mark.parametrize(("method", "largest_mcse"), [("auto", 0.003), ("normal", 0.06), ("warp3", 0.06)])
 def test_closed_form(case, method, largest_mcse):
     idata, model, exact = case()
-    assert_right(compute(idata, model, method=method), exact, largest_mcse)
+    assert_right(compute(idata, model, method=method, target_mcse=largest_mcse), exact, largest_mcse)
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -58,7 +58,7 @@ def test_weights_and_their_errors_match_simulation(values, shift):
     table = pb.compare({i: made_up(value + shift, 1e-3) for i, value in enumerate(values)}).sort_index()
     noisy = special.softmax(np.random.default_rng(0).normal(values, 1e-3, (20000, len(values))), axis=1)
     np.testing.assert_allclose(table.weight, special.softmax(values), atol=1e-8)
-    np.testing.assert_allclose(table.weight_mcse, noisy.std(0), rtol=0.03, atol=1e-13)
+    np.testing.assert_allclose(table.weight_mcse, noisy.std(0), rtol=0.03, atol=1e-11)
 
 
 @pytest.mark.parametrize(

@@ -6,17 +6,20 @@ from scipy import sparse, special, stats
 
 from pymc_bridge.core.bounds import Bounds
 from pymc_bridge.core.bridge import LogRatios, iterate
+from pymc_bridge.core.controls import Controls
 from pymc_bridge.core.density import Density
 from pymc_bridge.core.draws import Draws
-from pymc_bridge.core.estimator import Run
+from pymc_bridge.core.estimator import Run, bridge
 from pymc_bridge.core.maps.affine import fit_informed, fit_moments, gaussian
-from pymc_bridge.core.maps.base import Cloud, fit_chain
+from pymc_bridge.core.maps.base import Chain, Cloud, fit_chain
 from pymc_bridge.core.maps.margins import fit_margins
 from pymc_bridge.core.maps.pattern import find_pattern
+from pymc_bridge.core.maps.tails import HeavyTails
 from pymc_bridge.core.maps.triangular import fit_triangular
 from pymc_bridge.core.proposal import Proposal
-from pymc_bridge.core.reference import Reference
+from pymc_bridge.core.reference import normal_points, shifted_sobol
 from pymc_bridge.core.sampling import collect
+from pymc_bridge.core.settings import Settings
 from pymc_bridge.core.verdict import judge
 from pymc_bridge.core.weighting import weigh
 from pymc_bridge.errors import BridgeError
@@ -29,7 +32,7 @@ NORMAL = Density(lambda x, _: (-(x**2).sum(1) / 2, -x), has_gradient=True)
 def run_with(rng, shift=0.0, variance=1.0):
     """The bridge to a two-dimensional normal from a proposal that is given, not fitted."""
     draws = Draws.of_chains(rng.normal(size=(4, 500, 2)), NORMAL)
-    proposal = Proposal.flat(gaussian(np.array([shift, 0]), variance * np.eye(2)), Reference(2), mirror=False)
+    proposal = Proposal.flat(gaussian(np.array([shift, 0]), variance * np.eye(2)), 2, mirror=False)
     ratios = collect([(proposal, draws)], NORMAL, 2000, rng, sobol=False)
     return Run("given", proposal, ratios, weigh(ratios, lean=False)), draws
 
@@ -79,7 +82,8 @@ def test_shifted_proposal_is_not_reliable(rng):
 def test_maps_invert_and_know_their_jacobians(rng, size):
     x = rng.gamma(3, size=(400, size))
     x[:, -1] += x[:, 0] ** 2 / 4
-    chain = fit_chain([fit_moments, fit_triangular, fit_margins], Cloud(x, np.zeros_like(x)))
+    fitted = fit_chain([fit_moments, fit_triangular, fit_margins], Cloud(x, np.zeros_like(x)))
+    chain = Chain([fitted, HeavyTails(0.4, size)])
     z = rng.normal(size=(1, size))
     point, log_det = chain.forward(z)
     np.testing.assert_allclose(
@@ -120,10 +124,35 @@ def test_released_density_has_the_right_gradient(rng):
     np.testing.assert_allclose(density.gradient(y)[0], differences, rtol=1e-5, atol=1e-6)
 
 
-@given(seeds, st.integers(1, 3), st.floats(3, 50))
-def test_reference_density(rng, n_heavy, df):
-    z = rng.normal(size=(5, 4))
-    expected = stats.multivariate_t(np.zeros(n_heavy), df=df).logpdf(z[:, :n_heavy]) + stats.norm.logpdf(
-        z[:, n_heavy:]
-    ).sum(1)
-    np.testing.assert_allclose(Reference(4, n_heavy, df).log_density(z), expected)
+@given(seeds, st.integers(1, 3), st.floats(0.3, 0.8))
+def test_controls_have_mean_zero(rng, size, weight):
+    z = normal_points(shifted_sobol(1, 2**14, size, rng)[0], size, rng)
+    values = Controls.at(z, HeavyTails(weight, size)).values
+    assert (np.abs(values.mean(0)) < 4 * stats.sem(values)).all()
+
+
+@pytest.mark.parametrize("size", [1, 3, 8])
+def test_tuned_error_is_true(size):
+    """On independent logs of gamma variables, whose left tails are exponential."""
+    density = Density(lambda x, _: ((2 * x - np.exp(x)).sum(1), 2 - np.exp(x)), has_gradient=True)
+    scores = []
+    for rng in np.random.default_rng(0).spawn(60):
+        draws = Draws.of_chains(np.log(rng.gamma(2, size=(4, 200, size))), density)
+        weighed = bridge(draws, density, Settings(min_evaluations=4096), rng).weighed
+        scores.append(weighed.best.log_marginal / weighed.mcse)
+    assert 0.5 < np.sqrt(np.mean(np.square(scores))) < 1.4
+
+
+def test_neck_of_a_funnel_that_the_draws_missed():
+    """Neal's funnel, without its draws below one standard deviation."""
+
+    def funnel(x, _):
+        v, rest = x[:, 0], x[:, 1:]
+        squares = (rest**2).sum(1) * np.exp(-v)
+        return -(v**2 / 9 + squares + 5 * v) / 2, np.c_[-v / 9 + (squares - 5) / 2, -rest * np.exp(-v)[:, None]]
+
+    rng, density = np.random.default_rng(0), Density(funnel, has_gradient=True)
+    v = 3 * stats.truncnorm.rvs(-1, np.inf, size=(4, 500, 1), random_state=rng)
+    draws = Draws.of_chains(np.dstack([v, np.exp(v / 2) * rng.normal(size=(4, 500, 5))]), density)
+    weighed = bridge(draws, density, Settings(), rng).weighed
+    assert abs(weighed.best.log_marginal - np.log(3) - 3 * LOG_MASS) < 4 * weighed.mcse < 0.01

@@ -136,5 +136,9 @@ def test_marginalised_discrete_parameter():
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("mu") + 2 * pm.Bernoulli("jump", 0.3), 1, observed=0.7)
     model = marginalize(model, ["jump"])
+    try:
+        model.logp()
+    except AttributeError:
+        pytest.skip("this pymc-extras cannot marginalise on this PyMC")
     exact = np.log(stats.norm.pdf(0.7, [0, 2], 2**0.5) @ [0.7, 0.3])
     assert_right(compute(known.sample(model), model), exact)

@@ -1,9 +1,12 @@
 """The optimal bridge equation (Meng and Wong 1996) and its error, on the log scale."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
+from .controls import Controls
 from .density import Array
 from .statistics import effective_size, log_mean_exp
 
@@ -18,6 +21,7 @@ class LogRatios:
     posterior: Array  # (fold, draw)
     chain: Array  # (fold, draw)
     proposal: Array  # (fold, independent set, point)
+    controls: Sequence[Controls] = ()  # for each fold, if any
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,6 @@ class Solution:
     converged: bool
     posterior_variance: float
     proposal_variance: float
-    sobol_gain: float  # how many independent points one proposal point is worth
     overlap: float
     ess: float  # of the posterior side's terms
     by_chain: dict[int, float]
@@ -46,6 +49,12 @@ def _log_terms(ratios: LogRatios, log_c: float, log_odds: float) -> tuple[Array,
     return -_softplus(ratios.posterior + shift), -_softplus(-ratios.proposal - shift) - log_odds
 
 
+def _relative(log_terms: Array, controls: Sequence[Controls] = ()) -> Array:
+    """The terms over their mean, less what the controls explain."""
+    terms = np.exp(log_terms - log_mean_exp(log_terms))
+    return np.array([control(fold) for control, fold in zip(controls, terms, strict=True)]) if controls else terms
+
+
 def _softplus(x: Array) -> Array:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
@@ -56,11 +65,11 @@ def iterate(
     """The iterates after `start`, and whether they settled."""
     # Near zero the tolerance means the same for a marginal likelihood of any size.
     centre = typical(ratios)
-    centred = LogRatios(ratios.posterior - centre, ratios.chain, ratios.proposal - centre)
+    centred = replace(ratios, posterior=ratios.posterior - centre, proposal=ratios.proposal - centre)
     path, change = [start - centre], np.inf
     while abs(change) >= tol and len(path) <= max_iter and np.isfinite(path[-1]):
         posterior, proposal = _log_terms(centred, path[-1], log_odds)
-        change = log_mean_exp(proposal) - log_mean_exp(posterior)
+        change = log_mean_exp(proposal) + np.log(_relative(proposal, ratios.controls).mean()) - log_mean_exp(posterior)
         path.append(path[-1] + change)
     return np.array(path[1:]) + centre, abs(change) < tol
 
@@ -75,10 +84,12 @@ def solve(
     """Solve the equation, with the error of Fruehwirth-Schnatter (2004), fold by fold."""
     path, converged = iterate(ratios, log_odds, start, max_iter, tol)
     logs = _log_terms(ratios, path[-1], log_odds)
-    posterior, proposal = (np.exp(terms - log_mean_exp(terms)) for terms in logs)
+    posterior, proposal = _relative(logs[0]), _relative(logs[1], ratios.controls)
+    proposal /= proposal.mean()
     n_folds, n_sets, _ = proposal.shape
     proposal_variance = proposal.mean(2).var(1, ddof=1).mean() / (n_folds * n_sets)
-    independent_variance = proposal.var((1, 2)).mean() / proposal.size
+    # An error estimated from few sets is stretched so that two of it still cover 95%.
+    proposal_variance *= (special.stdtrit(n_folds * (n_sets - 1), special.ndtr(2)) / 2) ** 2
     expected = np.broadcast_to(proposal.mean((1, 2))[:, None], posterior.shape)
     # The folds' expectations differ, but so little that their noise would swamp a leaned side.
     spread = posterior - posterior.mean(1, keepdims=True)
@@ -97,7 +108,6 @@ def solve(
         converged=converged,
         posterior_variance=float(posterior_variance),
         proposal_variance=float(proposal_variance),
-        sobol_gain=float((independent_variance + 1e-300) / (proposal_variance + 1e-300)),
         overlap=float(np.exp(log_mean_exp(logs[0])) * (1 + np.exp(log_odds))),
         ess=ess,
         by_chain=by_chain,

@@ -1,40 +1,26 @@
-"""The tuned estimator for one mode: try proposals, size the run, cross-fit, and bridge."""
+"""The tuned estimator for one mode: choose a proposal, size the run, cross-fit, and bridge."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from .bridge import MAX_ITER, TOLERANCE, LogRatios
+from .bridge import LogRatios
 from .density import Density
 from .draws import Draws
+from .pilot import Trial, choose, refit
 from .proposal import Proposal
-from .recipes import Recipe, candidates
+from .recipes import MAX_FEW
 from .sampling import collect
-from .weighting import Weighed, weigh
+from .settings import Settings
+from .weighting import HARMLESS_SHARE, Weighed, misses_mass, weigh
 
-# Budgets count density evaluations, never seconds, so that a seed fixes the result.
-PILOT_BUDGET = 2048
-MIN_BUDGET = 2**15
-# Up to here a run aims at half the target error, and beyond only at just under it.
-EASY_BUDGET = 2**16
-MAX_BUDGET = 2**19
-PILOT_SETS, PILOT_POINTS, PILOT_DRAWS = 16, 128, 128
 MIN_HELD_OUT = 400
-# A pilot error, at PILOT_BUDGET, that ends the search for a better proposal.
-GOOD_ENOUGH = 0.012
-
-
-@dataclass(frozen=True)
-class Settings:
-    method: str = "auto"
-    target_mcse: float = 0.01
-    max_evaluations: int = MAX_BUDGET
-    min_evaluations: int = MIN_BUDGET
-    n_proposal: int | None = None
-    max_iter: int = MAX_ITER
-    tol: float = TOLERANCE
-    split: bool = True
-    doubt_draws: bool = False
+# One freak weight in a pilot must not buy a longer first run than this.
+MAX_FIRST_BUDGET = 2**17
+# A refit is tried on weaker evidence than a verdict needs.
+REFIT_DISAGREEMENT, REFIT_PARETO_K, REFIT_ESS_SHARE = 3.0, 0.4, 0.1
 
 
 @dataclass(frozen=True)
@@ -46,64 +32,66 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Trial:
-    recipe: Recipe
-    proposal: Proposal
-    unit_variance: float  # the squared error times the evaluations that it took
+class Plan:
+    """A proposal for each fold of the draws."""
+
+    trial: Trial
+    proposals: Sequence[Proposal]
+    draws: Draws
+    density: Density
+    settings: Settings
+
+    @classmethod
+    def of(cls, trial: Trial, draws: Draws, density: Density, settings: Settings) -> "Plan":
+        rest = density.map(partial(trial.recipe.fit_without, trial.draws), range(1, trial.recipe.n_folds))
+        return cls(trial, [trial.proposal, *rest], draws, density, settings)
+
+    def run(self, budget: float, rng: np.random.Generator) -> Run:
+        recipe, settings = self.trial.recipe, self.settings
+        n_points = settings.n_proposal or int(budget) // recipe.cost
+        held_out = max(n_points // 4, MIN_HELD_OUT) // recipe.n_folds
+        folds = [(p, self.draws.fold(k, recipe.n_folds).thinned(held_out)) for k, p in enumerate(self.proposals)]
+        self.density.tally.plan((n_points + sum(len(d) for _, d in folds)) * recipe.cost)
+        ratios = collect(folds, self.density, n_points, rng)
+        weighed = weigh(ratios, settings.doubt_draws, max_iter=settings.max_iter, tol=settings.tol)
+        return Run(recipe.name, self.trial.proposal, ratios, weighed)
 
 
 def bridge(draws: Draws, density: Density, settings: Settings, rng: np.random.Generator) -> Run:
-    """The pilot's points never enter the estimate, so choosing and sizing cannot bias it."""
-    start = density.tally.done
+    """Each run is sized before it starts: stopping once the error looks small would bias it low."""
+    limit = density.tally.done + settings.max_evaluations
     density.tally.plan(min(2 * settings.min_evaluations, settings.max_evaluations))
-    trial = _choose(draws, density, settings, rng)
-    recipe = trial.recipe
-    rest = density.map(lambda fold: _fit(recipe, draws, fold), range(1, recipe.n_folds))
-    proposals = [trial.proposal, *rest]
 
-    def run(budget: int) -> Run:
-        n_points = settings.n_proposal or budget // recipe.cost
-        held_out = max(n_points // 4, MIN_HELD_OUT) // recipe.n_folds
-        folds = [(p, draws.fold(k, recipe.n_folds).thinned(held_out)) for k, p in enumerate(proposals)]
-        density.tally.plan((n_points + sum(len(d) for _, d in folds)) * recipe.cost)
-        ratios = collect(folds, density, n_points, rng)
-        weighed = weigh(ratios, settings.doubt_draws, max_iter=settings.max_iter, tol=settings.tol)
-        return Run(recipe.name, trial.proposal, ratios, weighed)
+    def room() -> int:
+        return int(0.8 * (limit - density.tally.done))  # a fifth goes to the draws
 
-    def affordable(unit_variance: float) -> int:
-        left = settings.max_evaluations - (density.tally.done - start)
-        return int(min(_budget(unit_variance, settings), 0.8 * left))  # a fifth goes to the draws
+    def first_run(plan: Plan) -> Run:
+        return plan.run(min(settings.budget(plan.trial.unit_variance), MAX_FIRST_BUDGET, room()), rng)
 
-    budget = affordable(trial.unit_variance)
-    result = run(budget)
+    plan = Plan.of(choose(draws, density, settings, rng), draws, density, settings)
+    run = first_run(plan)
+    if _needs_refit(run, settings) and (
+        trial := refit(plan.trial, density, replace(settings, max_evaluations=room()), rng)
+    ):
+        other_plan = Plan.of(trial, draws, density, replace(settings, doubt_draws=True))
+        other = first_run(other_plan)
+        # A proposal that misses a tail understates its error, so the refit has the benefit of the doubt.
+        if other.weighed.proposal_only and other.weighed.mcse < 1.5 * run.weighed.mcse:
+            plan, run = other_plan, other
     # A pilot can miss a heavy tail. The whole run then serves as the pilot of a larger one.
-    larger = affordable(result.weighed.mcse**2 * budget)
-    if result.weighed.mcse > settings.target_mcse and larger > 1.4 * budget and not settings.n_proposal:
-        return run(larger)
-    return result
+    spent = run.ratios.proposal.size * plan.trial.recipe.cost
+    larger = min(settings.budget(run.weighed.mcse**2 * spent), room())
+    if run.weighed.mcse > settings.target_mcse and larger > 1.4 * spent and not settings.n_proposal:
+        return plan.run(larger, rng)
+    return run
 
 
-def _budget(unit_variance: float, settings: Settings) -> float:
-    at_target = np.nan_to_num(unit_variance, nan=np.inf) / settings.target_mcse**2
-    return max(settings.min_evaluations, min(4 * at_target, EASY_BUDGET), 1.5 * at_target)
-
-
-def _fit(recipe: Recipe, draws: Draws, fold: int) -> Proposal:
-    return recipe.fit(draws.outside_fold(fold, recipe.n_folds, recipe.max_training))
-
-
-def _choose(draws: Draws, density: Density, settings: Settings, rng: np.random.Generator) -> Trial:
-    trials: list[Trial] = []
-    for recipe in candidates(draws, density, rng):
-        if recipe.quick or not any(t.unit_variance < GOOD_ENOUGH**2 * PILOT_BUDGET for t in trials):
-            trials.append(_try(recipe, draws, density, settings, rng))
-    return min(trials, key=lambda trial: trial.unit_variance)
-
-
-def _try(recipe: Recipe, draws: Draws, density: Density, settings: Settings, rng: np.random.Generator) -> Trial:
-    proposal = _fit(recipe, draws, 0)
-    n_points = max(min(PILOT_BUDGET, settings.max_evaluations // 16) // recipe.cost, PILOT_POINTS)
-    held_out = draws.fold(0, recipe.n_folds).thinned(max(n_points // 4, PILOT_DRAWS))
-    ratios = collect([(proposal, held_out)], density, n_points, rng, PILOT_SETS)
-    variance = np.nan_to_num(weigh(ratios, settings.doubt_draws).mcse ** 2, nan=np.inf)
-    return Trial(recipe, proposal, float(variance) * ratios.proposal.size * recipe.cost)
+def _needs_refit(run: Run, settings: Settings) -> bool:
+    """Whether the draws are in doubt, or gave a proposal that fits the bulk and falls short in a tail."""
+    weights = run.weighed.weights
+    few = run.proposal.tails is not None and run.proposal.tails.size <= MAX_FEW
+    good_bulk = few and weights.ess > REFIT_ESS_SHARE * run.ratios.proposal.size
+    short_tail = good_bulk and weights.pareto_k > REFIT_PARETO_K and weights.largest_share > 2 * HARMLESS_SHARE
+    return (
+        settings.doubt_draws or run.weighed.disagreement > REFIT_DISAGREEMENT or short_tail or misses_mass(run.ratios)
+    )

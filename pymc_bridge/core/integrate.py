@@ -11,10 +11,11 @@ from ..errors import BridgeError
 from . import hmc
 from .density import Array, Density
 from .draws import Draws
-from .estimator import Run, Settings, bridge
+from .estimator import Run, bridge
 from .modes.partition import Partition, visited_modes
 from .modes.search import Search
 from .modes.symmetry import Symmetry, find_symmetry
+from .settings import Settings
 from .statistics import r_hat
 from .textbook import textbook_bridge
 from .verdict import DOUBTFUL_R_HAT, judge

@@ -8,7 +8,8 @@ import numpy as np
 from .density import Array, Density
 from .draws import Draws
 from .maps.base import Chain, Map
-from .reference import Reference
+from .maps.tails import HeavyTails
+from .reference import normal_log_density
 
 
 @dataclass(frozen=True)
@@ -19,28 +20,30 @@ class Proposal:
     Schilling 2002), which cancels whatever is odd in the misfit.
     """
 
-    reference: Reference
+    size: int
     inner: Callable[[Array], Map]
     mirror: bool
     globals: Array
     outer: Map
     footprint: int  # numbers held in memory for each point
+    tails: HeavyTails | None = None  # the first map of the leading coordinates
 
     @classmethod
-    def flat(cls, whole: Map, reference: Reference, mirror: bool) -> "Proposal":
-        return cls(reference, lambda _: whole, mirror, np.zeros(0, int), Chain(), reference.size)
+    def flat(cls, whole: Map, size: int, mirror: bool, tails: HeavyTails | None = None) -> "Proposal":
+        whole = whole if tails is None else Chain([whole, tails])
+        return cls(size, lambda _: whole, mirror, np.zeros(0, int), Chain(), size, tails)
 
     def transport(self, z: Array) -> tuple[Array, Array]:
         """The points that reference points lead to, and log g there."""
         theta, outer_log_det = self.outer.forward(z[:, : len(self.globals)])
         x, log_det = self.inner(theta).forward(z[:, len(self.globals) :])
-        return x, self.reference.log_density(z) - outer_log_det - log_det
+        return x, normal_log_density(z) - outer_log_det - log_det
 
     def weigh_reference(self, z: Array, density: Density) -> Array:
         theta, outer_log_det = self.outer.forward(z[:, : len(self.globals)])
         inner, local = self.inner(theta), z[:, len(self.globals) :]
         pulled = self._symmetrise(_pull_back(density, inner, local), density, inner, local)
-        ratios = pulled + outer_log_det - self.reference.log_density(z)
+        ratios = pulled + outer_log_det - normal_log_density(z)
         return np.where(ratios < np.inf, ratios, -np.inf)
 
     def weigh_draws(self, draws: Draws, density: Density) -> Array:
@@ -49,7 +52,7 @@ class Proposal:
         inner = self.inner(theta)
         local, log_det = inner.inverse(draws.x)
         pulled = self._symmetrise(draws.log_density + log_det, density, inner, local)
-        ratios = pulled + outer_log_det - self.reference.log_density(np.hstack([outer_z, local]))
+        ratios = pulled + outer_log_det - normal_log_density(np.hstack([outer_z, local]))
         return np.where(np.isnan(ratios), np.inf, ratios)  # a draw beyond the proposal's reach
 
     def _symmetrise(self, pulled: Array, density: Density, inner: Map, local: Array) -> Array:

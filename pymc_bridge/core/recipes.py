@@ -7,22 +7,25 @@ from functools import partial
 import numpy as np
 
 from ..errors import BridgeError
-from .density import Array, Density
+from .density import Density
 from .draws import Draws
-from .maps.affine import fit_informed, fit_moments
+from .maps.affine import fit_axes, fit_informed, fit_moments
 from .maps.base import Chain, Cloud, Fit, fit_chain
 from .maps.conditional import Split, fit_conditional
 from .maps.margins import fit_margins
+from .maps.tails import HeavyTails
 from .maps.triangular import fit_triangular
 from .proposal import Proposal
-from .reference import Reference
+from .reference import normal_log_density
 from .structure import probe
 
 MAX_DENSE = 3000
-MAX_CURVED = 48
+MAX_FEW, MAX_CURVED = 8, 48
 # With a sparse hierarchy in hand, a dense fit of more parameters than this is not tried.
 MAX_DENSE_RIVAL = 100
-MIN_DF = 5.0
+# Exact locals leave a smooth integral over the globals. If those are few, Sobol points and
+# controls gain far more in a full run than a pilot can show.
+MAX_SMOOTH, LATE_GAIN = 4, 30.0
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,10 @@ class Recipe:
     n_folds: int = 2
     max_training: int = 2000
     quick: bool = False  # so cheap that it is tried even after a good result
+    late_gain: float = 1.0  # how much more precise a full run is than its pilot promises
+
+    def fit_without(self, draws: Draws, fold: int) -> Proposal:
+        return self.fit(draws.outside_fold(fold, self.n_folds, self.max_training))
 
 
 def cloud_of(draws: Draws) -> Cloud:
@@ -48,17 +55,21 @@ def candidates(draws: Draws, density: Density, rng: np.random.Generator) -> Iter
         for split in structure.splits(rng):
             has_sparse |= split.name == "sparse locals" or (split.cost < 8 and split.basis is None)
             cost = split.cost + (1 if split.gaussian else 2)
-            yield Recipe(split.name, partial(_fit_hierarchy, split, density), cost)
+            smooth = split.gaussian and split.basis is None and len(split.globals) <= MAX_SMOOTH
+            yield Recipe(
+                split.name, partial(_fit_hierarchy, split, density), cost, late_gain=LATE_GAIN if smooth else 1
+            )
     if has_sparse and size > MAX_DENSE_RIVAL:
         return
     check_dense_size(size)
     if size <= MAX_CURVED:
-        yield Recipe("curved", partial(_fit_flat, _flow(size, order), size), 2, quick=size <= 6)
+        flow: list[Fit] = [partial(fit_moments, order=order), fit_triangular, fit_margins]
+        yield Recipe("curved", partial(_fit_flat, flow, True), 2, quick=size <= 6)
     gaussian = fit_moments if draws.gradient is None else fit_informed
     n_folds = 2 if len(draws) > 20 * size else 4
     fits = [gaussian, partial(fit_margins, max_steps=2)] if MAX_CURVED < size <= 300 else [gaussian]
     name = "gaussian" if len(fits) == 1 else "skewed"
-    fit = partial(_fit_flat, fits, size if size <= MAX_CURVED else 0)
+    fit = partial(_fit_flat, fits, size <= MAX_CURVED)
     yield Recipe(name, fit, 2, n_folds, max(4000, 10 * size), quick=size <= 6)
 
 
@@ -71,33 +82,25 @@ def check_dense_size(size: int) -> None:
         )
 
 
-def _flow(size: int, order: Array | None = None) -> list[Fit]:
-    if size == 0:
-        return []
-    if size > MAX_CURVED:
-        return [fit_informed, fit_margins]
-    return [partial(fit_moments, order=order), fit_triangular, fit_margins]
+def _globals_flow(size: int) -> list[Fit]:
+    """A few globals are mostly scales, skewed each in its own way. Many need gradients to tame their covariance."""
+    if size <= MAX_FEW:
+        return [fit_axes, fit_margins, fit_moments, fit_triangular, fit_margins] if size else []
+    return [fit_informed, fit_triangular, fit_margins] if size <= MAX_CURVED else [fit_informed, fit_margins]
 
 
-def _tail_df(n_heavy: int, misfit: float) -> float:
-    """Student t tails that add about as much variance to the log ratios as is there already."""
-    return float(np.clip(n_heavy / np.sqrt(2 * misfit + 1e-12), MIN_DF, 200 * MIN_DF))
-
-
-def _fit_flat(fits: list[Fit], n_heavy: int, draws: Draws) -> Proposal:
-    whole: Chain = fit_chain(fits, cloud_of(draws))
-    df = MIN_DF
-    if n_heavy:
+def _fit_flat(fits: list[Fit], heavy: bool, draws: Draws) -> Proposal:
+    whole, tails = fit_chain(fits, cloud_of(draws)), None
+    if heavy:
         z, log_det = whole.inverse(draws.x)
-        ratios = draws.log_density + log_det - Reference(draws.size).log_density(z)
-        df = _tail_df(n_heavy, min(float(np.nan_to_num(ratios.var(), nan=1)), 0.1))
-    return Proposal.flat(whole, Reference(draws.size, n_heavy, df), mirror=True)
+        misfit = np.nan_to_num(np.var(draws.log_density + log_det - normal_log_density(z)), nan=1)
+        tails = HeavyTails.for_misfit(misfit, draws.size)
+    return Proposal.flat(whole, draws.size, mirror=True, tails=tails)
 
 
 def _fit_hierarchy(split: Split, density: Density, draws: Draws) -> Proposal:
     conditional, cloud = fit_conditional(split, draws, density)
-    n_globals = len(split.globals)
-    reference = Reference(draws.size, n_globals, _tail_df(n_globals, 0.03))
-    outer = fit_chain(_flow(n_globals), cloud)
+    tails = HeavyTails.for_misfit(np.inf, len(split.globals))  # the draws do not show the globals' own density
+    outer = Chain([fit_chain(_globals_flow(tails.size), cloud), tails])
     footprint = max(draws.size, len(split.pattern.rows) // 4)
-    return Proposal(reference, conditional.given, not split.gaussian, split.globals, outer, footprint)
+    return Proposal(draws.size, conditional.given, not split.gaussian, split.globals, outer, footprint, tails)

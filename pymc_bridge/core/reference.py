@@ -1,6 +1,4 @@
-"""The distribution that the maps start from, and quasi-random points of it."""
-
-from dataclasses import dataclass
+"""The standard normal that the maps start from, and quasi-random points of it."""
 
 import numpy as np
 from scipy import special
@@ -20,32 +18,10 @@ def shifted_sobol(n_sets: int, n_points: int, size: int, rng: np.random.Generato
     return (((net * 2**BITS).astype(np.uint32) ^ shifts) + 0.5) / 2**BITS
 
 
-@dataclass(frozen=True)
-class Reference:
-    """Standard normal, except that the first `n_heavy` coordinates are jointly Student t."""
+def normal_points(uniforms: Array, size: int, rng: np.random.Generator) -> Array:
+    """One point a row. `uniforms` drive the leading coordinates and `rng` the rest."""
+    return np.hstack([special.ndtri(uniforms), rng.standard_normal((len(uniforms), size - uniforms.shape[1]))])
 
-    size: int
-    n_heavy: int = 0
-    df: float = 5.0
 
-    @property
-    def n_uniforms(self) -> int:
-        return self.size + (self.n_heavy > 0)
-
-    def sample(self, uniforms: Array, rng: np.random.Generator) -> Array:
-        """One point a row. `uniforms` drive the leading coordinates and `rng` the rest."""
-        if self.n_heavy:
-            stretch = np.sqrt(self.df / 2 / special.gammaincinv(self.df / 2, uniforms[:, :1]))
-            uniforms = uniforms[:, 1:]
-        rest = rng.standard_normal((len(uniforms), self.size - uniforms.shape[1]))
-        z = np.hstack([special.ndtri(uniforms), rest])
-        if self.n_heavy:
-            z[:, : self.n_heavy] *= stretch
-        return z
-
-    def log_density(self, z: Array) -> Array:
-        k, df = self.n_heavy, self.df
-        heavy, light = (np.einsum("ij,ij->i", part, part) for part in (z[:, :k], z[:, k:]))
-        constant = special.gammaln((df + k) / 2) - special.gammaln(df / 2) - k / 2 * np.log(df * np.pi)
-        normal = -(light + (self.size - k) * np.log(2 * np.pi)) / 2
-        return normal + constant - (df + k) / 2 * np.log1p(heavy / df)
+def normal_log_density(z: Array) -> Array:
+    return -(np.einsum("ij,ij->i", z, z) + z.shape[1] * np.log(2 * np.pi)) / 2

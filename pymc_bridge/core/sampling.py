@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import special
 
 from .bridge import LogRatios
+from .controls import Controls
 from .density import Array, Density, batches
 from .draws import Draws
 from .proposal import Proposal
-from .reference import shifted_sobol
+from .reference import MAX_SOBOL, normal_points, shifted_sobol
 
-# Fewer independent sets give too rough an estimate of the proposal side's error.
-N_SETS = 32
+# At least this many independent sets give the proposal side's error. Larger sets are more precise.
+N_SETS = 16
 
 
 def collect(
@@ -19,23 +21,24 @@ def collect(
     density: Density,
     n_points: int,
     rng: np.random.Generator,
-    n_sets: int = N_SETS,
     sobol: bool = True,
 ) -> LogRatios:
     """Weigh each fold's held-out draws, and about `n_points` proposal points in all."""
-    per_set = 2 ** int(np.log2(max(n_points // n_sets, 1))) if sobol else 1
-    sets_per_fold = max(n_points // per_set, n_sets if sobol else 2) // len(folds)
+    per_set = 2 ** int(np.log2(max(n_points // N_SETS, 1))) if sobol else 1
+    sets_per_fold = max(n_points // per_set, N_SETS if sobol else 2) // len(folds)
     n_draws = min(len(draws) for _, draws in folds)
-    posterior, proposal = [], []
+    posterior, proposal, controls = [], [], []
     for fitted, draws in folds:
         uniforms = np.empty((sets_per_fold, 0))
         if sobol:
-            uniforms = shifted_sobol(sets_per_fold, per_set, fitted.reference.n_uniforms, rng)
+            uniforms = shifted_sobol(sets_per_fold, per_set, fitted.size, rng)
             uniforms = uniforms.reshape(sets_per_fold * per_set, -1)
+            if fitted.tails is not None and 0 < fitted.tails.size <= MAX_SOBOL:
+                controls.append(Controls.at(special.ndtri(uniforms[:, : fitted.tails.size]), fitted.tails))
         posterior.append(_weigh_draws(fitted, draws[:n_draws], density))
         proposal.append(_weigh_points(fitted, uniforms, density, rng).reshape(sets_per_fold, per_set))
     chain = np.array([draws.chain[:n_draws] for _, draws in folds])
-    return LogRatios(np.array(posterior), chain, np.array(proposal))
+    return LogRatios(np.array(posterior), chain, np.array(proposal), controls)
 
 
 def _weigh_draws(proposal: Proposal, draws: Draws, density: Density) -> Array:
@@ -45,7 +48,7 @@ def _weigh_draws(proposal: Proposal, draws: Draws, density: Density) -> Array:
 
 def _weigh_points(proposal: Proposal, uniforms: Array, density: Density, rng: np.random.Generator) -> Array:
     def weigh(job: tuple[slice, np.random.Generator]) -> Array:
-        return proposal.weigh_reference(proposal.reference.sample(uniforms[job[0]], job[1]), density)
+        return proposal.weigh_reference(normal_points(uniforms[job[0]], proposal.size, job[1]), density)
 
     parts = batches(len(uniforms), proposal.footprint)
     return np.concatenate(density.map(weigh, zip(parts, rng.spawn(len(parts)), strict=True)))

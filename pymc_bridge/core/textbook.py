@@ -5,12 +5,12 @@ import numpy as np
 from ..errors import BridgeError
 from .density import Density
 from .draws import Draws
-from .estimator import Run, Settings
+from .estimator import Run
 from .maps.affine import fit_moments
 from .proposal import Proposal
 from .recipes import check_dense_size, cloud_of
-from .reference import Reference
 from .sampling import collect
+from .settings import Settings
 from .weighting import weigh
 
 
@@ -25,7 +25,7 @@ def textbook_bridge(draws: Draws, density: Density, settings: Settings, rng: np.
             "which is then singular. Take more draws."
         )
     mirror = settings.method == "warp3"
-    proposal = Proposal.flat(fit_moments(cloud_of(training))[0], Reference(draws.size), mirror)
+    proposal = Proposal.flat(fit_moments(cloud_of(training))[0], draws.size, mirror)
     affordable = settings.max_evaluations // (2 + 2 * mirror)
     held_out = held_out.thinned(affordable)
     n_points = settings.n_proposal or len(held_out)

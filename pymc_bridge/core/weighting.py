@@ -1,6 +1,6 @@
 """How far to trust each side of the bridge, and the diagnostics that decide it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,8 +12,9 @@ MAX_PARETO_K = 0.7
 # Weights this close to their mean are harmless whatever the shape of their tail.
 HARMLESS_SHARE = 2e-3
 MIN_WEIGHT_ESS = 200
-MAX_SOBOL_GAIN = 1000.0
+MAX_GAIN = 1e5
 MAX_DISAGREEMENT = 4.0
+MAX_UNSEEN = 15
 # Log odds at which the posterior side has no say, and the bridge is importance sampling.
 PROPOSAL_ONLY = -40.0
 # PyTensor folds some constants of a log density in single precision.
@@ -65,12 +66,13 @@ def weigh(
 
     Without `lean` this is the textbook estimator, whatever the diagnostics say.
     """
-    even = solve(ratios, 0.0, typical(ratios), max_iter, tol)
     weights = Weights.of(ratios.proposal)
+    ratios = ratios if weights.tame else replace(ratios, controls=())  # a regression on wild weights is no help
+    even = solve(ratios, 0.0, typical(ratios), max_iter, tol)
     n_draws = effective_size(np.clip(ratios.posterior - even.log_marginal, -1e3, 1e3), ratios.chain)
     log_odds = np.log(n_draws / ratios.proposal.size)
     if lean and weights.tame:
-        log_odds -= np.log(np.clip(_sobol_gain(ratios.proposal), 1, MAX_SOBOL_GAIN))
+        log_odds -= np.log(np.clip(_gain(ratios, even), 1, MAX_GAIN))
     best = solve(ratios, log_odds, typical(ratios), max_iter, tol)
     error = np.sqrt(even.mcse**2 + best.mcse**2 + ROUNDING_ERROR**2)
     disagreement = abs(even.log_marginal - best.log_marginal) / error
@@ -81,12 +83,19 @@ def weigh(
     return Weighed(best, even, weights, pareto_k(-ratios.posterior), disagreement, proposal_only)
 
 
-def _sobol_gain(log_weights: Array) -> float:
-    weights = np.exp(log_weights - log_weights.max())
-    within_sets = weights.var((1, 2)).mean() / weights.shape[2]
-    return float(within_sets / (weights.mean(2).var(1, ddof=1).mean() + 1e-300))
+def _gain(ratios: LogRatios, even: Solution) -> float:
+    """How many independent points one proposal point is worth, with Sobol sets and controls."""
+    variance = solve(ratios, PROPOSAL_ONLY, even.log_marginal, max_iter=1).proposal_variance
+    weights = np.exp(ratios.proposal - log_mean_exp(ratios.proposal))
+    return float(weights.var() / weights.size / (variance + 1e-300))
 
 
 def _reaches_draws(ratios: LogRatios) -> bool:
     """Whether nearly all draws lie where proposal points land as well."""
     return bool(np.mean(ratios.posterior > ratios.proposal.max()) < 0.01)
+
+
+def misses_mass(ratios: LogRatios) -> bool:
+    """Whether much of the mass lies at ratios above any draw's. For true draws about 1 / n does."""
+    shares = np.exp(ratios.proposal - log_mean_exp(ratios.proposal)) / ratios.proposal.size
+    return bool(shares[ratios.proposal > ratios.posterior.max()].sum() > MAX_UNSEEN / ratios.posterior.size)

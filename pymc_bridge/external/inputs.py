@@ -125,7 +125,7 @@ def _apply(function: Callable[..., Any], name: str, x: Array, shape: tuple[int, 
                 for half in np.array_split(argument, 2):
                     call(half)
             raise BridgeError(
-                f"{name} raised {error!r} at the point {np.squeeze(argument[:1] if vectorized else argument).tolist()}. "
+                f"{name} raised {error!r} at the point {np.atleast_2d(argument)[0].tolist()}. "
                 "Return -inf where the density is zero, or pass `lower` and `upper`."
             ) from error
 

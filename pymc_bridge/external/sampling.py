@@ -9,10 +9,10 @@ import numpy as np
 
 from ..core.density import Array, Density
 from ..core.draws import Draws
-from ..core.estimator import Settings
 from ..core.integrate import Hints, Integral, integrate
 from ..core.maps.affine import covariance
 from ..core.recipes import check_dense_size
+from ..core.settings import Settings
 from ..errors import BridgeError, warn
 from ..runtime import Seed, generator, working
 from .inputs import as_evaluate, check_rank, read_bounds, read_draws

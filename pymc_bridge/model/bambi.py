@@ -45,10 +45,19 @@ def as_sampled(posterior: xr.Dataset, model: Any) -> xr.Dataset:
     return posterior
 
 
+def _components(model: Any, name: str, older_name: str) -> list[Any]:
+    """The Bambi that runs on PyMC 5 has only the older names."""
+    return list(getattr(model, name if hasattr(model, name) else older_name).values())
+
+
+def _predicted(model: Any) -> list[Any]:
+    return _components(model, "conditional_parameters", "distributional_components")
+
+
 def has_default_priors(model: Any) -> bool:
     """Whether Bambi scaled some prior from the data."""
-    priors = [component.prior for component in model.constant_components.values()]
-    for component in model.distributional_components.values():
+    priors = [component.prior for component in _components(model, "marginal_parameters", "constant_components")]
+    for component in _predicted(model):
         terms = [component.intercept_term, *component.common_terms.values(), *component.group_specific_terms.values()]
         priors += [term.prior for term in terms if term is not None]
     return bool(model.auto_scale) and any(getattr(prior, "auto_scale", False) for prior in priors)
@@ -58,7 +67,7 @@ def terms(model: Any) -> list[str]:
     """The predictors of a model's formulas. Those of a parameter other than the mean carry its name."""
     return [
         term.name
-        for component in model.distributional_components.values()
+        for component in _predicted(model)
         for name, term in component.terms.items()
         if name != "Intercept" and term is not getattr(component, "response_term", None)
     ]

@@ -96,9 +96,9 @@ class CompiledDensity:
 
         def fill(x: Array, out: Array, cursor: Array) -> None:
             with lock:
-                for cursor[0] in range(cursor[0], len(x)):
+                while cursor[0] < len(x):
                     out[cursor[0]] = function(x[cursor[0]])
-            cursor += 1
+                    cursor += 1
 
         return fill
 

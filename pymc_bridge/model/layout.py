@@ -57,4 +57,5 @@ def unconstrain(snapshot: Snapshot, draws: Mapping[Variable, Array]) -> dict[Var
 def flatten(values: Mapping[Variable, Array]) -> tuple[Array, Layout]:
     """Join (draw, ...) arrays into one (draw, parameter) array."""
     flat = np.hstack([array.reshape(len(array), -1) for array in values.values()], dtype=float)
+    flat = np.ascontiguousarray(flat)  # the order in memory sets the order of sums, and so their last digits
     return flat, Layout({rv: array.shape[1:] for rv, array in values.items()})

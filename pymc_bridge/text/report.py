@@ -174,7 +174,8 @@ def _remarks(table: pd.DataFrame) -> Iterator[str]:
 
 def _remarks_of(found: Mapping[str, Any]) -> Iterator[str]:
     for correction in found["corrections"]:
-        yield f"Includes a correction of {with_error(correction['value'], correction['mcse'])} for the {correction['reason']}."
+        value = with_error(correction["value"], correction["mcse"])
+        yield f"Includes a correction of {value} for the {correction['reason']}."
     if found["improper"]:
         yield f"The shared prior of {', '.join(found['improper'])} is improper, so only Bayes factors have a meaning."
     yield from (*found["messages"], *found["notes"])

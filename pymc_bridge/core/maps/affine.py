@@ -52,6 +52,12 @@ def fit_moments(cloud: Cloud, order: Array | None = None) -> tuple[Affine, Cloud
     return affine, affine.pull(cloud)
 
 
+def fit_axes(cloud: Cloud) -> tuple[Affine, Cloud]:
+    """Centre and scale each coordinate on its own."""
+    affine = gaussian(cloud.x.mean(0), np.diag(covariance(cloud.x).diagonal()))
+    return affine, affine.pull(cloud)
+
+
 def fit_informed(cloud: Cloud) -> tuple[Affine, Cloud]:
     """The geometric mean of the draws' covariance and the inverse covariance of the scores.
 

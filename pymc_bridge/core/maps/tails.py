@@ -1,0 +1,46 @@
+"""Tails heavier than the fitted ones, which reach what the draws missed and keep the weights bounded."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..density import Array
+
+# The upper limit is for one coordinate. It falls with more, as what Sobol points and controls remove does.
+MIN_VARIANCE, MAX_VARIANCE = 1e-5, 0.6
+VARIANCE_PER_MISFIT = 20
+
+
+@dataclass(frozen=True)
+class HeavyTails:
+    """x = scale sinh(weight z) / weight in each coordinate.
+
+    The weights then fall smoothly to zero at the faces of the unit cube, which suits Sobol
+    points far better than a multivariate t does.
+    """
+
+    weight: float
+    size: int
+
+    @classmethod
+    def for_misfit(cls, misfit: float, size: int) -> "HeavyTails":
+        """The more the log ratios vary already, the more variance the tails may add: 2 weight^4 / 3 a coordinate."""
+        count = max(size, 1)
+        variance = np.clip(VARIANCE_PER_MISFIT * misfit, MIN_VARIANCE, MAX_VARIANCE / np.sqrt(count))
+        return cls(float((1.5 * variance / count) ** 0.25), size)
+
+    @property
+    def _scale(self) -> float:
+        """Narrows the centre, to give back part of the variance that the tails add."""
+        return float((1 + self.weight**2) ** -0.3)
+
+    def forward(self, z: Array) -> tuple[Array, Array]:
+        stretched = np.sinh(self.weight * z)
+        return self._scale / self.weight * stretched, self._log_det(stretched)
+
+    def inverse(self, x: Array) -> tuple[Array, Array]:
+        stretched = self.weight / self._scale * x
+        return np.arcsinh(stretched) / self.weight, self._log_det(stretched)
+
+    def _log_det(self, stretched: Array) -> Array:
+        return np.log1p(stretched**2).sum(1) / 2 + stretched.shape[1] * np.log(self._scale)
