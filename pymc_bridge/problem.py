@@ -143,7 +143,7 @@ class Problem:
             (compiled, N_THREADS) if self.executor is None else (remote(compiled, self.executor), IN_FLIGHT)
         )
         density = Density(
-            evaluate, compiled.has_gradient, workers, self.tally, restriction and restriction.test(layout)
+            evaluate, compiled.has_gradient, workers, self.tally, restriction.test(layout) if restriction else None
         )
         periodic = layout.columns([rv for rv in self.audit.periodic if rv in layout.shapes])
         bounds = Bounds.one_period(self.sample.of(layout).x if periodic.size else np.zeros((1, layout.size)), periodic)

@@ -68,6 +68,13 @@ def test_huge_log_marginal_converges_like_a_small_one():
     assert result.n_iter < 10
 
 
+def test_constants_keep_double_precision():
+    y = np.zeros(200_000)
+    with pm.Model() as model:
+        pm.Normal("y", 0, 3, observed=y)
+    assert compute(None, model).log_marginal_likelihood == pytest.approx(stats.norm.logpdf(y, 0, 3).sum(), abs=1e-6)
+
+
 def test_other_back_end():
     idata, model, exact = known.beta_binomial()
     assert_right(compute(idata, model, compile_kwargs={"mode": "FAST_COMPILE"}, max_evaluations=4000), exact)

@@ -17,7 +17,7 @@ from pymc_bridge.core.maps.pattern import find_pattern
 from pymc_bridge.core.maps.tails import HeavyTails
 from pymc_bridge.core.maps.triangular import fit_triangular
 from pymc_bridge.core.proposal import Proposal
-from pymc_bridge.core.reference import normal_points, shifted_sobol
+from pymc_bridge.core.reference import normal_points, sobol_sets
 from pymc_bridge.core.sampling import collect
 from pymc_bridge.core.settings import Settings
 from pymc_bridge.core.verdict import judge
@@ -126,8 +126,8 @@ def test_released_density_has_the_right_gradient(rng):
 
 @given(seeds, st.integers(1, 3), st.floats(0.3, 0.8))
 def test_controls_have_mean_zero(rng, size, weight):
-    z = normal_points(shifted_sobol(1, 2**14, size, rng)[0], size, rng)
-    values = Controls.at(z, HeavyTails(weight, size)).values
+    z = normal_points(sobol_sets(1, 2**14, size, rng)[0], size, rng)
+    values = Controls.at(z, 2, HeavyTails(weight, size)).values
     assert (np.abs(values.mean(0)) < 4 * stats.sem(values)).all()
 
 

@@ -90,6 +90,8 @@ def solve(
     proposal_variance = proposal.mean(2).var(1, ddof=1).mean() / (n_folds * n_sets)
     # An error estimated from few sets is stretched so that two of it still cover 95%.
     proposal_variance *= (special.stdtrit(n_folds * (n_sets - 1), special.ndtr(2)) / 2) ** 2
+    # The sets' spread misses an event too rare to have occurred. Allow for one as large as the largest seen.
+    proposal_variance += (np.abs(proposal - 1).max() / proposal.size) ** 2
     expected = np.broadcast_to(proposal.mean((1, 2))[:, None], posterior.shape)
     # The folds' expectations differ, but so little that their noise would swamp a leaned side.
     spread = posterior - posterior.mean(1, keepdims=True)

@@ -16,28 +16,37 @@ from .maps.tails import HeavyTails
 from .reference import normal_log_density
 
 MAX_DEGREE = 6
-MAX_TERMS, POINTS_PER_TERM = 130, 25
+MAX_TERMS, POINTS_PER_TERM = 130, 40
 
 
 @dataclass(frozen=True)
 class Controls:
+    """Each half of the sets uses the other's coefficients. Its own would absorb its rare points, and bias it."""
+
     values: Array  # (point, control)
-    regression: Array  # (control, point)
+    halves: list[tuple[slice, Array]]  # the points of each, and the (control, point) matrix of their regression
 
     @classmethod
-    def at(cls, z: Array, tails: HeavyTails) -> "Controls":
+    def at(cls, z: Array, n_sets: int, tails: HeavyTails) -> "Controls":
         x, log_det = tails.forward(z)
         weight = np.exp(normal_log_density(x) + log_det - normal_log_density(z))
         hermite = np.polynomial.hermite_e.hermevander(x, MAX_DEGREE).T
         terms = _degrees(x.shape[1], min(MAX_TERMS, len(x) // POINTS_PER_TERM))
         values = np.array([weight - 1, *(weight * np.prod([hermite[k, i] for i, k in term], 0) for term in terms)])
-        centred = values - values.mean(1, keepdims=True)
-        gram = centred @ centred.T
-        return cls(values.T, np.linalg.inv(gram + 1e-9 * np.diag(gram.diagonal())) @ centred)
+        middle = len(x) // n_sets * (n_sets // 2)
+        return cls(values.T, [(rows, _regression(values[:, rows])) for rows in (slice(middle), slice(middle, None))])
 
     def __call__(self, terms: Array) -> Array:
         """Terms with the same expectation, and less variance."""
-        return terms - (self.values @ (self.regression @ terms.ravel())).reshape(terms.shape)
+        coefficients = [regression @ terms.ravel()[rows] for rows, regression in reversed(self.halves)]
+        explained = [self.values[rows] @ other for (rows, _), other in zip(self.halves, coefficients, strict=True)]
+        return terms - np.concatenate(explained).reshape(terms.shape)
+
+
+def _regression(values: Array) -> Array:
+    centred = values - values.mean(1, keepdims=True)
+    gram = centred @ centred.T
+    return np.linalg.inv(gram + 1e-9 * np.diag(gram.diagonal())) @ centred
 
 
 def _degrees(size: int, room: int) -> list[list[tuple[int, int]]]:

@@ -78,7 +78,7 @@ class Density:
 
         def evaluate(x: Array, with_gradient: bool) -> tuple[Array, Array]:
             values = self.evaluate(x, False)[0]
-            moves = np.diag(steps) if with_gradient else []
+            moves = np.diag(steps) if with_gradient else np.empty((0, len(steps)))
             self.tally.add(len(x) * len(moves), 0)
             slopes = [(self.evaluate(x + move, False)[0] - values) / move.sum() for move in moves]
             return values, np.transpose(slopes)

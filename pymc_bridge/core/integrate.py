@@ -68,7 +68,7 @@ class Integral:
 
     @property
     def main(self) -> Region:
-        return self.regions[self._log_masses.argmax()]
+        return self.regions[int(self._log_masses.argmax())]
 
     @property
     def n_modes(self) -> int:

@@ -67,7 +67,7 @@ def candidates(draws: Draws, density: Density, rng: np.random.Generator) -> Iter
         yield Recipe("curved", partial(_fit_flat, flow, True), 2, quick=size <= 6)
     gaussian = fit_moments if draws.gradient is None else fit_informed
     n_folds = 2 if len(draws) > 20 * size else 4
-    fits = [gaussian, partial(fit_margins, max_steps=2)] if MAX_CURVED < size <= 300 else [gaussian]
+    fits: list[Fit] = [gaussian, partial(fit_margins, max_steps=2)] if MAX_CURVED < size <= 300 else [gaussian]
     name = "gaussian" if len(fits) == 1 else "skewed"
     fit = partial(_fit_flat, fits, size <= MAX_CURVED)
     yield Recipe(name, fit, 2, n_folds, max(4000, 10 * size), quick=size <= 6)
@@ -90,17 +90,13 @@ def _globals_flow(size: int) -> list[Fit]:
 
 
 def _fit_flat(fits: list[Fit], heavy: bool, draws: Draws) -> Proposal:
-    whole, tails = fit_chain(fits, cloud_of(draws)), None
-    if heavy:
-        z, log_det = whole.inverse(draws.x)
-        misfit = np.nan_to_num(np.var(draws.log_density + log_det - normal_log_density(z)), nan=1)
-        tails = HeavyTails.for_misfit(misfit, draws.size)
-    return Proposal.flat(whole, draws.size, mirror=True, tails=tails)
+    tails = HeavyTails.for_size(draws.size) if heavy else None
+    return Proposal.flat(fit_chain(fits, cloud_of(draws)), draws.size, mirror=True, tails=tails)
 
 
 def _fit_hierarchy(split: Split, density: Density, draws: Draws) -> Proposal:
     conditional, cloud = fit_conditional(split, draws, density)
-    tails = HeavyTails.for_misfit(np.inf, len(split.globals))  # the draws do not show the globals' own density
+    tails = HeavyTails.for_size(len(split.globals))
     outer = Chain([fit_chain(_globals_flow(tails.size), cloud), tails])
     footprint = max(draws.size, len(split.pattern.rows) // 4)
     return Proposal(draws.size, conditional.given, not split.gaussian, split.globals, outer, footprint, tails)

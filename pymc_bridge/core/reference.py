@@ -8,14 +8,16 @@ from .density import Array
 
 # Later coordinates are pseudo-random: Sobol points gain nothing there.
 MAX_SOBOL = 48
-BITS = 30
 
 
-def shifted_sobol(n_sets: int, n_points: int, size: int, rng: np.random.Generator) -> Array:
-    """Independent digital shifts of one scrambled Sobol net, as (set, point, coordinate)."""
-    net = qmc.Sobol(min(size, MAX_SOBOL), bits=BITS, rng=rng).random(n_points)
-    shifts = rng.integers(2**BITS, size=(n_sets, 1, net.shape[1]), dtype=np.uint32)
-    return (((net * 2**BITS).astype(np.uint32) ^ shifts) + 0.5) / 2**BITS
+def sobol_sets(n_sets: int, n_points: int, size: int, rng: np.random.Generator) -> Array:
+    """Independent scrambles of a Sobol net, as (set, point, coordinate).
+
+    Mere shifts of one scramble would be cheaper, but too often all err to the same side.
+    """
+    bits = n_points.bit_length()  # scrambling more digits is slow, and they may as well be random
+    nets = np.array([qmc.Sobol(min(size, MAX_SOBOL), bits=bits, rng=rng).random(n_points) for _ in range(n_sets)])
+    return nets + rng.random(nets.shape) / 2**bits
 
 
 def normal_points(uniforms: Array, size: int, rng: np.random.Generator) -> Array:

@@ -10,7 +10,7 @@ from .controls import Controls
 from .density import Array, Density, batches
 from .draws import Draws
 from .proposal import Proposal
-from .reference import MAX_SOBOL, normal_points, shifted_sobol
+from .reference import MAX_SOBOL, normal_points, sobol_sets
 
 # At least this many independent sets give the proposal side's error. Larger sets are more precise.
 N_SETS = 16
@@ -31,10 +31,12 @@ def collect(
     for fitted, draws in folds:
         uniforms = np.empty((sets_per_fold, 0))
         if sobol:
-            uniforms = shifted_sobol(sets_per_fold, per_set, fitted.size, rng)
+            uniforms = sobol_sets(sets_per_fold, per_set, fitted.size, rng)
             uniforms = uniforms.reshape(sets_per_fold * per_set, -1)
             if fitted.tails is not None and 0 < fitted.tails.size <= MAX_SOBOL:
-                controls.append(Controls.at(special.ndtri(uniforms[:, : fitted.tails.size]), fitted.tails))
+                controls.append(
+                    Controls.at(special.ndtri(uniforms[:, : fitted.tails.size]), sets_per_fold, fitted.tails)
+                )
         posterior.append(_weigh_draws(fitted, draws[:n_draws], density))
         proposal.append(_weigh_points(fitted, uniforms, density, rng).reshape(sets_per_fold, per_set))
     chain = np.array([draws.chain[:n_draws] for _, draws in folds])

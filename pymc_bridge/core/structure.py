@@ -40,7 +40,7 @@ class Structure:
     def splits(self, rng: np.random.Generator) -> Iterator[Split]:
         """Ways to split the coordinates, the most promising first."""
         gaussian = self._gaussian_set(rng)
-        few_globals = gaussian.any() and (~gaussian).sum() <= MAX_SCALES
+        few_globals = bool(gaussian.any() and (~gaussian).sum() <= MAX_SCALES)
         if gaussian.any() and not self.crowded[gaussian].any():
             yield from self._split("gaussian locals", gaussian, True, MAX_DENSE_LOCALS)
         if len(gaussian) < 4:

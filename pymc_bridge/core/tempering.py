@@ -48,7 +48,7 @@ def stepping_stone(prior_draws: Draws, prior: Density, posterior: Density, rng: 
         step = _step(heights[np.isfinite(heights)], 1 - power)
         log_ratios += special.logsumexp(step * islands, axis=1) - np.log(ISLAND_SIZE)
         if step == 1 - power:
-            spread = log_ratios.std(ddof=1)
+            spread = float(log_ratios.std(ddof=1))
             return Path(log_mean_exp(log_ratios), np.sqrt(np.expm1(spread**2) / N_ISLANDS), spread < MAX_SPREAD)
         power += step
         rows = np.concatenate([resample(step * own, rng) + i * ISLAND_SIZE for i, own in enumerate(islands)])

@@ -26,7 +26,7 @@ class Table:
     names: Sequence[Any]
 
     def named(self, columns: Array) -> list[Any]:
-        return [self.names[i] for i in np.flatnonzero(columns)]
+        return [self.names[i] for i in np.flatnonzero(columns).tolist()]
 
 
 def read_draws(draws: Any) -> Table:

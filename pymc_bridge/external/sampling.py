@@ -152,6 +152,6 @@ def _record(integral: Integral, x: Array, n_evaluations: int, n_nan: int) -> Bri
         proposal=ProposalMoments(*arrays[1:]),
         n_evaluations=n_evaluations,
         n_nan=n_nan,
-        messages=tuple(filter(None, [fault, n_nan and nan])),
+        messages=tuple(filter(None, [fault, nan if n_nan else None])),
         **integral.diagnostics,
     )

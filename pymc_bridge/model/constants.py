@@ -72,7 +72,7 @@ def _lkj(rv: Variable, snapshot: Snapshot) -> float:
 
 def _adjacency(rv: Variable, graph: Variable, snapshot: Snapshot) -> Array:
     (w,) = _fixed(rv, snapshot, W=graph)
-    return np.asarray(w.toarray() if sparse.issparse(w) else w).reshape(w.shape[-2:])
+    return np.asarray(sparse.csr_array(w).toarray() if sparse.issparse(w) else w).reshape(w.shape[-2:])
 
 
 def _still_missing(rv: Variable, snapshot: Snapshot, dist: Variable, precision: Array, expected: float) -> bool:

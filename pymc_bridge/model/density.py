@@ -17,6 +17,7 @@ from pytensor.graph import Variable, clone_replace
 from pytensor.link.numba import NumbaLinker
 
 from .layout import Layout
+from .precision import in_double
 from .snapshot import Array, Snapshot
 
 # What a model's own checks and factorisations raise at a point outside its domain.
@@ -65,7 +66,7 @@ class CompiledDensity:
         out, cursor = np.empty((len(x), 1 + self.has_gradient * x.shape[1])), np.zeros(1, int)
         if self.knobs:
             x = np.hstack([x, np.tile(self.knobs, (len(x), 1))])
-        x = np.require(x, float, "CW")
+        x = np.require(x, float, ["C", "W"])
         while cursor[0] < len(x):
             try:
                 fill(x, out, cursor)
@@ -120,7 +121,7 @@ def build_density(
     point = pt.vector("point", dtype="float64", shape=(layout.size + len(knobs),))
     # Static shapes let PyTensor fold the shape arithmetic and drop its checks.
     values = {rv: pt.tensor(dtype=rv.dtype, shape=shape) for rv, shape in layout.shapes.items()}
-    (logp,) = snapshot.freeze([logp], keep=knobs)
+    (logp,) = snapshot.freeze([in_double(logp)], keep=knobs)
     logp = rewrite_pregrad(clone_replace(logp, {model.rvs_to_values[rv]: values[rv] for rv in values}))
     try:
         gradients = pt.grad(logp, list(values.values()), disconnected_inputs="ignore")

@@ -62,7 +62,8 @@ def _exchange(
     axes: Sequence[Axis], pair: tuple[int, int], columns: dict[Variable, Array], simplex: list[Variable], size: int
 ) -> sparse.csr_array:
     """A simplex has one more label than columns. That label's column is minus the sum of the rest."""
-    source, sums = np.arange(size), []
+    source = np.arange(size)
+    sums: list[Array] = []
     for rv in dict.fromkeys(rv for rv, _ in axes):
         own = columns[rv]
         labels = own

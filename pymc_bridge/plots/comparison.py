@@ -53,7 +53,8 @@ def plot_sensitivity(sensitivity: xr.Dataset, *, ax: Axes | None = None) -> Axes
     ax = axes(ax, 7 if names else n_lines(table.index))
     place = table.index.to_numpy() if names else np.arange(len(table))
     order = slice(None, None, 1 if names else -1)  # labelled priors run down the page
-    points(ax, *(place, values)[order], errors, table["reliable"], "y" if names else "x")
+    x, y = (place, values)[order]
+    points(ax, x, y, errors, table["reliable"], "y" if names else "x")
     if "elpd_loo" in table:
         score = table["elpd_loo"] - table["elpd_loo"].mean() + values.mean()
         ax.plot(*(place, score)[order], "--", color="C1", label="LOO score, shifted")

@@ -1,6 +1,6 @@
 """The estimators beside each other, as differences from the bridge."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -57,7 +57,7 @@ def _require(table: Any, column: str, source: str) -> None:
         raise BridgeError(f"This plot takes what {source} returned.")
 
 
-def _difference_scale(ax: Axes, along: str, differences: pd.Series, errors: pd.Series) -> None:
+def _difference_scale(ax: Axes, along: Literal["x", "y"], differences: pd.Series, errors: pd.Series) -> None:
     """The differences span many powers of ten, so all but the smallest are on a log scale."""
     largest = np.nanmax([*differences.abs(), *N_ERRORS * errors])
     linear = 10 ** np.ceil(np.log10(max(np.nanmin(errors) * 3, largest / 1e4)))

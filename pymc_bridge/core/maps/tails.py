@@ -6,9 +6,7 @@ import numpy as np
 
 from ..density import Array
 
-# The upper limit is for one coordinate. It falls with more, as what Sobol points and controls remove does.
-MIN_VARIANCE, MAX_VARIANCE = 1e-5, 0.6
-VARIANCE_PER_MISFIT = 20
+HEAVIEST, LIGHTENING = 1.3, 0.45
 
 
 @dataclass(frozen=True)
@@ -23,11 +21,9 @@ class HeavyTails:
     size: int
 
     @classmethod
-    def for_misfit(cls, misfit: float, size: int) -> "HeavyTails":
-        """The more the log ratios vary already, the more variance the tails may add: 2 weight^4 / 3 a coordinate."""
-        count = max(size, 1)
-        variance = np.clip(VARIANCE_PER_MISFIT * misfit, MIN_VARIANCE, MAX_VARIANCE / np.sqrt(count))
-        return cls(float((1.5 * variance / count) ** 0.25), size)
+    def for_size(cls, size: int) -> "HeavyTails":
+        """Lighter with more coordinates, where Sobol points and controls remove less of what the tails add."""
+        return cls(HEAVIEST * max(size, 1) ** -LIGHTENING, size)
 
     @property
     def _scale(self) -> float:

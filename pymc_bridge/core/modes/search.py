@@ -38,7 +38,8 @@ class Search:
             return []
         peaks, heights = self.fold(peaks[order]), heights[order]
         lowest = np.median(self.density.value(self.known[0][:16])) + 4 * NEGLIGIBLE_SHARE - 2 * len(self.widths)
-        landmarks, found, false_alarms = [x.mean(0) for x in self.known], [], 0
+        landmarks, false_alarms = [x.mean(0) for x in self.known], 0
+        found: list[Draws] = []
         for peak in peaks[(heights > lowest) & (self._excess(peaks) > COVERED)]:
             if any(valley_depth(self.density, peak, mark) < MIN_DEPTH for mark in landmarks):
                 continue
