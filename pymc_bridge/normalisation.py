@@ -13,7 +13,7 @@ from .core.settings import Settings
 from .core.verdict import runs_away
 from .errors import BridgeError
 from .model.audit import has_unproven_density
-from .model.constants import missing_constants, ordering_constant
+from .model.constants import cut_constant, missing_constants, ordering_constant
 from .model.density import GRAPH_LOCK
 from .model.families import family, ingredients
 from .model.layout import quoted
@@ -47,7 +47,7 @@ def corrections(problem: Problem, settings: Settings, rng: np.random.Generator) 
             found.append(_integrated_constant(part, problem, settings, rng))
             integrated |= set(lineage(part, snapshot))
         else:
-            found.append(Correction(f"ordering of {quoted(part)}", exact))
+            found.append(exact)
     with GRAPH_LOCK:
         found += [
             Correction(f"constant of PyMC's {family(rv)} for {quoted([rv])}", value, of_prior=rv in snapshot.shapes)
@@ -65,11 +65,15 @@ def _restricts(part: Sequence[Variable], problem: Problem) -> bool:
     return problem.restriction is not None and problem.restriction.reads[0] in part
 
 
-def _exact_constant(part: Sequence[Variable], problem: Problem) -> float | None:
+def _exact_constant(part: Sequence[Variable], problem: Problem) -> Correction | None:
     rv, snapshot = part[0], problem.snapshot
     if len(part) > 1 or rv not in snapshot.shapes or _restricts(part, problem):
         return None
-    return None if has_unproven_density(rv, ingredients(rv, snapshot.model)) else ordering_constant(rv, snapshot)
+    if has_unproven_density(rv, ingredients(rv, snapshot.model)):
+        return None
+    with GRAPH_LOCK:
+        values = {"ordering": ordering_constant(rv, snapshot), "prior mass": cut_constant(rv, snapshot)}
+    return next((Correction(f"{what} of {quoted(part)}", v) for what, v in values.items() if v is not None), None)
 
 
 def prior_space(part: Sequence[Variable], problem: Problem) -> Space:

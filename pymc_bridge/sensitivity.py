@@ -96,7 +96,9 @@ def prior_sensitivity(
             labels, priors = list(models), _other_models(base, models)
         doubts = [] if baseline is None else check_comparable({"the model": base.identity(), "null": baseline})
         check_draws(base)
-        fit = Fit(base.posterior, base.sample.x, base.draws.log_density, base.sample.layout.labels)
+        # Stored transformed draws would mean other values under another support.
+        posterior = base.posterior[[rv.name for rv in base.snapshot.model.free_RVs]]  # type: ignore[index]
+        fit = Fit(posterior, base.sample.x, base.draws.log_density, base.sample.layout.labels)
     seeds = rng.spawn(len(priors))
     jobs = [partial(estimate_under, p, fit, declarations, settings, loo, s) for p, s in zip(priors, seeds, strict=True)]
     points = list(run_all(jobs, executor))

@@ -9,7 +9,7 @@ import pytest
 from scipy import integrate, stats
 
 import pymc_bridge as pb
-from pymc_bridge.model.snapshot import Snapshot
+from pymc_bridge.model.snapshot import Snapshot, interpreting
 from tests import known
 from tests.known import CORE, assert_right, beside_core, compute
 
@@ -63,7 +63,6 @@ PRIORS = {
     },
     "vectors": {
         "CAR": {"mu": np.zeros(4), "W": PATH, "alpha": 0.5, "tau": 2.0},
-        "ICAR": {"W": PATH, "sigma": 2.0, "zero_sum_stdev": 0.1},
         "KroneckerNormal": {"mu": np.zeros(4), "covs": [COV, COV]},
         "MatrixNormal": {"mu": np.zeros((2, 2)), "rowcov": COV, "colcov": COV},
         "MvNormal": {"mu": [0, 1], "cov": COV},
@@ -79,11 +78,15 @@ PRIORS = {
         "MvStudentTRandomWalk": {"nu": 9, "mu": [0, 0], "scale": COV, **VECTOR_START},
         "RandomWalk": {"innovation_dist": pm.Logistic.dist(), **START},
     },
+    "without a sampler": {
+        "ICAR": {"W": PATH, "sigma": 2.0, "zero_sum_stdev": 0.1},
+        "Interpolated": {"x_points": np.arange(4.0), "pdf_points": np.array([1.0, 3, 2, 1])},
+    },
     "covariance": {"LKJCholeskyCov": {"n": 3, "eta": 2, "sd_dist": pm.Gamma.dist(9, 9, shape=3)}},
     "correlation": {"LKJCorr": {"n": 3, "eta": 2}},
     "wishart": {"Wishart": {"nu": 6, "V": COV}},
-    "interpolated": {"Interpolated": {"x_points": np.arange(4.0), "pdf_points": np.array([1.0, 3, 2, 1])}},
 }
+SAMPLED = {"without a sampler", "covariance", "correlation", "wishart"}
 COUNTS = {
     "Bernoulli": {"p": 0.3},
     "BetaBinomial": {"n": 5, "alpha": 2, "beta": 3},
@@ -130,8 +133,13 @@ def test_prior(group):
     if group == "wishart" and model.rvs_to_transforms[model["Wishart"]] is None:
         with pytest.raises(pb.BridgeError, match="'Wishart'"):
             compute(known.core_trace(), model)
-    else:
+    elif group in SAMPLED:
         assert_right(compute(known.sample(model), model), CORE)
+    else:  # without data the posterior is the prior, which PyMC can draw from without compiling
+        with interpreting():
+            draws = pm.draw(model.free_RVs[1:], 2000, random_seed=1)
+        named = {name: x.reshape(*known.SHAPE, *x.shape[1:]) for name, x in zip(PRIORS[group], draws, strict=True)}
+        assert_right(compute(known.core_trace(**named), model), CORE)
 
 
 def test_polya_gamma_prior():

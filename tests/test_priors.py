@@ -17,10 +17,10 @@ SLEEP = np.array([1.2, 2.4, 1.3, 1.3, 0.0, 1.0, 1.8, 0.8, 4.6, 1.4])
 
 
 def test_ordered_exchangeable_elements_get_the_exact_constant():
-    model = beside_core(lambda: pm.Normal("x", shape=(2, 4), transform=transforms.ordered))
-    result = compute(core_trace(x=np.sort(np.random.default_rng(0).normal(size=(*SHAPE, 2, 4)))), model)
+    model = beside_core(lambda: pm.Normal("x", shape=(2, 3), transform=transforms.ordered))
+    result = compute(core_trace(x=np.sort(np.random.default_rng(0).normal(size=(*SHAPE, 2, 3)))), model)
     assert_right(result, CORE)
-    assert result.correction == pytest.approx(2 * np.log(24))
+    assert result.correction == pytest.approx(2 * np.log(6))
     assert "ordering of 'x'" in pb.summary(result)
 
 

@@ -14,7 +14,7 @@ from .proposal import Proposal
 from .recipes import MAX_FEW
 from .sampling import collect
 from .settings import Settings
-from .weighting import HARMLESS_SHARE, Weighed, misses_mass, weigh
+from .weighting import HARMLESS_SHARE, Weighed, weigh
 
 MIN_HELD_OUT = 400
 # One freak weight in a pilot must not buy a longer first run than this.
@@ -75,8 +75,8 @@ def bridge(draws: Draws, density: Density, settings: Settings, rng: np.random.Ge
     ):
         other_plan = Plan.of(trial, draws, density, replace(settings, doubt_draws=True))
         other = first_run(other_plan)
-        # A proposal that misses a tail understates its error, so the refit has the benefit of the doubt.
-        if other.weighed.proposal_only and other.weighed.mcse < 1.5 * run.weighed.mcse:
+        # Draws that miss mass give an error that is too small, which the refit need not beat.
+        if other.weighed.proposal_only and (run.weighed.misses_mass or other.weighed.mcse < 1.5 * run.weighed.mcse):
             plan, run = other_plan, other
     # A pilot can miss a heavy tail. The whole run then serves as the pilot of a larger one.
     spent = run.ratios.proposal.size * plan.trial.recipe.cost
@@ -93,5 +93,5 @@ def _needs_refit(run: Run, settings: Settings) -> bool:
     good_bulk = few and weights.ess > REFIT_ESS_SHARE * run.ratios.proposal.size
     short_tail = good_bulk and weights.pareto_k > REFIT_PARETO_K and weights.largest_share > 2 * HARMLESS_SHARE
     return (
-        settings.doubt_draws or run.weighed.disagreement > REFIT_DISAGREEMENT or short_tail or misses_mass(run.ratios)
+        settings.doubt_draws or run.weighed.disagreement > REFIT_DISAGREEMENT or short_tail or run.weighed.misses_mass
     )

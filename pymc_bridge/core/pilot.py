@@ -12,12 +12,12 @@ from .reference import normal_points
 from .sampling import collect
 from .settings import Settings
 from .statistics import log_mean_exp, resample
-from .weighting import Weights, misses_mass, weigh
+from .weighting import Weights, weigh
 
 PILOT_BUDGET = 2048
 PILOT_POINTS, PILOT_DRAWS = 128, 128
-# A pilot error, at PILOT_BUDGET, that ends the search for a better proposal.
-GOOD_ENOUGH = 0.012
+# A unit variance that ends the search for a better proposal: for each parameter, and at most.
+GOOD_FOR_EACH, GOOD_FOR_ALL = 0.003, 0.3
 MIN_REFITS, MAX_REFITS = 2, 4
 REFIT_POINTS, MAX_REFIT_ELEMENTS = 4096, 2**23
 MIN_REFIT_ESS = 50
@@ -35,8 +35,9 @@ class Trial:
 def choose(draws: Draws, density: Density, settings: Settings, rng: np.random.Generator) -> Trial:
     trials: list[Trial] = []
     for recipe in candidates(draws, density, rng):
-        if recipe.quick or not any(t.unit_variance < GOOD_ENOUGH**2 * PILOT_BUDGET for t in trials):
-            trials.append(_try(recipe, draws, density, settings, rng))
+        trials.append(_try(recipe, draws, density, settings, rng))
+        if trials[-1].unit_variance < min(GOOD_FOR_EACH * draws.size, GOOD_FOR_ALL):
+            break
     return min(trials, key=lambda trial: trial.unit_variance)
 
 
@@ -45,12 +46,13 @@ def _try(recipe: Recipe, draws: Draws, density: Density, settings: Settings, rng
     n_points = max(min(PILOT_BUDGET, settings.max_evaluations // 16) // recipe.cost, PILOT_POINTS)
     held_out = draws.fold(0, recipe.n_folds).thinned(max(n_points // 4, PILOT_DRAWS))
     ratios = collect([(proposal, held_out)], density, n_points, rng)
-    variance = np.nan_to_num(weigh(ratios, settings.doubt_draws).mcse ** 2, nan=np.inf)
+    weighed = weigh(ratios, settings.doubt_draws)
+    variance = np.nan_to_num(weighed.mcse**2, nan=np.inf)
     return Trial(
         recipe,
         draws,
         proposal,
-        misses_mass(ratios),
+        weighed.misses_mass,
         float(variance) * ratios.proposal.size * recipe.cost / recipe.late_gain,
     )
 

@@ -5,27 +5,27 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import stats
 
 from ..errors import BridgeError
-from .density import Density
+from .density import Array, Density
 from .draws import Draws
 from .maps.affine import fit_axes, fit_informed, fit_moments
 from .maps.base import Chain, Cloud, Fit, fit_chain
 from .maps.conditional import Split, fit_conditional
 from .maps.margins import fit_margins
 from .maps.tails import HeavyTails
-from .maps.triangular import fit_triangular
+from .maps.triangular import fit_funnel, fit_triangular
 from .proposal import Proposal
-from .reference import normal_log_density
 from .structure import probe
 
 MAX_DENSE = 3000
-MAX_FEW, MAX_CURVED = 8, 48
+MAX_FEW, MAX_CURVED, MAX_SKEWED = 8, 48, 300
+STRONG_SKEW = 0.5
+FUNNEL: list[Fit] = [fit_funnel, fit_triangular, fit_margins]
 # With a sparse hierarchy in hand, a dense fit of more parameters than this is not tried.
 MAX_DENSE_RIVAL = 100
-# Exact locals leave a smooth integral over the globals. If those are few, Sobol points and
-# controls gain far more in a full run than a pilot can show.
-MAX_SMOOTH, LATE_GAIN = 4, 30.0
+MAX_SMOOTH, MAX_LATE_GAIN = 4, 30.0
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,6 @@ class Recipe:
     cost: int  # density evaluations for one proposal point
     n_folds: int = 2
     max_training: int = 2000
-    quick: bool = False  # so cheap that it is tried even after a good result
     late_gain: float = 1.0  # how much more precise a full run is than its pilot promises
 
     def fit_without(self, draws: Draws, fold: int) -> Proposal:
@@ -54,23 +53,32 @@ def candidates(draws: Draws, density: Density, rng: np.random.Generator) -> Iter
         order = structure.by_bend(order)
         for split in structure.splits(rng):
             has_sparse |= split.name == "sparse locals" or (split.cost < 8 and split.basis is None)
-            cost = split.cost + (1 if split.gaussian else 2)
-            smooth = split.gaussian and split.basis is None and len(split.globals) <= MAX_SMOOTH
-            yield Recipe(
-                split.name, partial(_fit_hierarchy, split, density), cost, late_gain=LATE_GAIN if smooth else 1
-            )
+            yield from _hierarchies(split, density)
     if has_sparse and size > MAX_DENSE_RIVAL:
         return
     check_dense_size(size)
     if size <= MAX_CURVED:
         flow: list[Fit] = [partial(fit_moments, order=order), fit_triangular, fit_margins]
-        yield Recipe("curved", partial(_fit_flat, flow, True), 2, quick=size <= 6)
+        yield Recipe("curved", partial(_fit_flat, flow, True), 2)
+        yield from [Recipe("funnel", partial(_fit_flat, FUNNEL, True), 2)] * (size > 1)
     gaussian = fit_moments if draws.gradient is None else fit_informed
     n_folds = 2 if len(draws) > 20 * size else 4
-    fits: list[Fit] = [gaussian, partial(fit_margins, max_steps=2)] if MAX_CURVED < size <= 300 else [gaussian]
+    fits: list[Fit] = [gaussian]
+    if MAX_CURVED < size <= MAX_SKEWED:
+        fits = [*_unskewing(draws.thinned(1000).x), gaussian, partial(fit_margins, max_steps=2)]
     name = "gaussian" if len(fits) == 1 else "skewed"
     fit = partial(_fit_flat, fits, size <= MAX_CURVED)
-    yield Recipe(name, fit, 2, n_folds, max(4000, 10 * size), quick=size <= 6)
+    yield Recipe(name, fit, 2, n_folds, max(4000, 10 * size))
+
+
+def _hierarchies(split: Split, density: Density) -> Iterator[Recipe]:
+    cost, n_globals = split.cost + (1 if split.gaussian else 2), len(split.globals)
+    # Exact locals leave a smooth integral over a few globals. Sobol points and controls gain much
+    # there, but a costly pilot has too few points to show it.
+    smooth = split.gaussian and split.basis is None and n_globals <= MAX_SMOOTH
+    late_gain = min(max(cost / 4, 1) ** 2, MAX_LATE_GAIN) if smooth else 1
+    for flow in [None, FUNNEL] if 2 < n_globals <= 2 * MAX_FEW else [None]:
+        yield Recipe(split.name, partial(_fit_hierarchy, split, flow, density), cost, late_gain=late_gain)
 
 
 def check_dense_size(size: int) -> None:
@@ -82,11 +90,16 @@ def check_dense_size(size: int) -> None:
         )
 
 
-def _globals_flow(size: int) -> list[Fit]:
-    """A few globals are mostly scales, skewed each in its own way. Many need gradients to tame their covariance."""
-    if size <= MAX_FEW:
-        return [fit_axes, fit_margins, fit_moments, fit_triangular, fit_margins] if size else []
-    return [fit_informed, fit_triangular, fit_margins] if size <= MAX_CURVED else [fit_informed, fit_margins]
+def _unskewing(x: Array) -> list[Fit]:
+    """Margins first, where most are so skewed that a Gaussian fit would mix them up."""
+    return [fit_axes, fit_margins] if x.shape[1] <= MAX_FEW or np.median(np.abs(stats.skew(x))) > STRONG_SKEW else []
+
+
+def _globals_flow(x: Array) -> list[Fit]:
+    """Many globals need gradients to tame their covariance."""
+    size = x.shape[1]
+    middle: list[Fit] = [fit_moments if size <= MAX_FEW else fit_informed, *[fit_triangular] * (size <= MAX_CURVED)]
+    return [*_unskewing(x), *middle, fit_margins] if size else []
 
 
 def _fit_flat(fits: list[Fit], heavy: bool, draws: Draws) -> Proposal:
@@ -94,9 +107,9 @@ def _fit_flat(fits: list[Fit], heavy: bool, draws: Draws) -> Proposal:
     return Proposal.flat(fit_chain(fits, cloud_of(draws)), draws.size, mirror=True, tails=tails)
 
 
-def _fit_hierarchy(split: Split, density: Density, draws: Draws) -> Proposal:
+def _fit_hierarchy(split: Split, flow: list[Fit] | None, density: Density, draws: Draws) -> Proposal:
     conditional, cloud = fit_conditional(split, draws, density)
     tails = HeavyTails.for_size(len(split.globals))
-    outer = Chain([fit_chain(_globals_flow(tails.size), cloud), tails])
+    outer = Chain([fit_chain(flow or _globals_flow(cloud.x), cloud), tails])
     footprint = max(draws.size, len(split.pattern.rows) // 4)
     return Proposal(draws.size, conditional.given, not split.gaussian, split.globals, outer, footprint, tails)

@@ -8,6 +8,8 @@ from .density import Array
 
 # Later coordinates are pseudo-random: Sobol points gain nothing there.
 MAX_SOBOL = 48
+# SciPy needs as many as the degree of the highest polynomial behind those coordinates.
+MIN_BITS = 10
 
 
 def sobol_sets(n_sets: int, n_points: int, size: int, rng: np.random.Generator) -> Array:
@@ -15,7 +17,7 @@ def sobol_sets(n_sets: int, n_points: int, size: int, rng: np.random.Generator) 
 
     Mere shifts of one scramble would be cheaper, but too often all err to the same side.
     """
-    bits = n_points.bit_length()  # scrambling more digits is slow, and they may as well be random
+    bits = max(n_points.bit_length(), MIN_BITS)  # scrambling more digits is slow, and they may as well be random
     nets = np.array([qmc.Sobol(min(size, MAX_SOBOL), bits=bits, rng=rng).random(n_points) for _ in range(n_sets)])
     return nets + rng.random(nets.shape) / 2**bits
 

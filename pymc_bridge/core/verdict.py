@@ -49,7 +49,7 @@ def _doubt(run: Run, r_hat: float) -> str | None:
         )
     if r_hat > DOUBTFUL_R_HAT:
         return f"Chains disagree: R-hat is {r_hat:.2f}. Run them for longer, or reparameterise the model."
-    if run.weighed.disagreement > MAX_DISAGREEMENT:
+    if run.weighed.disagreement > MAX_DISAGREEMENT or run.weighed.misses_mass:
         return (
             "Missed mass: the proposal found mass that the chains did not. "
             "Raise target_accept, or reparameterise the model."

@@ -14,7 +14,6 @@ HARMLESS_SHARE = 2e-3
 MIN_WEIGHT_ESS = 200
 MAX_GAIN = 1e5
 MAX_DISAGREEMENT = 4.0
-MAX_UNSEEN = 15
 # Log odds at which the posterior side has no say, and the bridge is importance sampling.
 PROPOSAL_ONLY = -40.0
 # PyTensor folds some constants of a log density in single precision.
@@ -39,6 +38,12 @@ class Weights:
         return not self.pareto_k > MAX_PARETO_K or self.largest_share < HARMLESS_SHARE
 
     @property
+    def unseen_share(self) -> float:
+        """The mass above the largest weight, if a Pareto tail without a variance goes on."""
+        k = min(self.pareto_k, 0.9)
+        return self.largest_share * k / (1 - k) if k > 0.5 and self.largest_share > HARMLESS_SHARE else 0.0
+
+    @property
     def tame(self) -> bool:
         return self.light and self.ess >= MIN_WEIGHT_ESS
 
@@ -52,11 +57,14 @@ class Weighed:
     weights: Weights
     posterior_pareto_k: float
     disagreement: float  # between the two solutions, in standard errors
+    misses_mass: bool
     proposal_only: bool
 
     @property
     def mcse(self) -> float:
-        return float(np.hypot(self.best.mcse, ROUNDING_ERROR))
+        """Where the draws cannot vouch for the weights' tail, the mass beyond it counts as error."""
+        unseen = self.weights.unseen_share if self.misses_mass or self.proposal_only else 0.0
+        return float(np.linalg.norm([self.best.mcse, unseen, ROUNDING_ERROR]))
 
 
 def weigh(
@@ -80,7 +88,9 @@ def weigh(
     proposal_only = lean and suspect and weights.tame and _reaches_draws(ratios)
     if proposal_only:
         best = solve(ratios, PROPOSAL_ONLY, best.log_marginal, max_iter, tol)
-    return Weighed(best, even, weights, pareto_k(-ratios.posterior), disagreement, proposal_only)
+    return Weighed(
+        best, even, weights, pareto_k(-ratios.posterior), disagreement, _misses_mass(ratios, n_draws), proposal_only
+    )
 
 
 def _gain(ratios: LogRatios, even: Solution) -> float:
@@ -95,7 +105,9 @@ def _reaches_draws(ratios: LogRatios) -> bool:
     return bool(np.mean(ratios.posterior > ratios.proposal.max()) < 0.01)
 
 
-def misses_mass(ratios: LogRatios) -> bool:
+def _misses_mass(ratios: LogRatios, n_effective: float) -> bool:
     """Whether much of the mass lies at ratios above any draw's. For true draws about 1 / n does."""
+    limit = max(15 / ratios.posterior.size, 6 / n_effective)
     shares = np.exp(ratios.proposal - log_mean_exp(ratios.proposal)) / ratios.proposal.size
-    return bool(shares[ratios.proposal > ratios.posterior.max()].sum() > MAX_UNSEEN / ratios.posterior.size)
+    # It takes several points to say so: one may be a fluke.
+    return bool(np.minimum(shares[ratios.proposal > ratios.posterior.max()], limit / 3).sum() > 1.01 * limit)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorType
 
 from .._compat import Model
 from ..errors import BridgeError
@@ -28,6 +29,10 @@ class Audit:
 
 def audit(snapshot: Snapshot, potentials: Mapping[str, str] | None, improper: Iterable[str]) -> Audit:
     model = snapshot.model
+    if labelled := [rv for rv in model.basic_RVs if not isinstance(rv.type, TensorType)]:
+        raise BridgeError(
+            f"{quoted(labelled)} comes from pymc.dims, which is not supported. Use pm's own distributions."
+        )
     contents = {rv: ingredients(rv, model) for rv in model.basic_RVs}
     for rv in model.basic_RVs:
         _refuse_inexact_likelihood(rv, contents[rv], model)

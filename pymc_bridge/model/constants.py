@@ -1,4 +1,4 @@
-"""Normalising constants that PyMC omits or gets wrong, and those of ordered priors.
+"""Normalising constants that PyMC omits or gets wrong, and those of ordered and cut priors.
 
 Each is found by comparing the installed density with the exact one, so that a release which
 mends a constant changes nothing here.
@@ -9,6 +9,7 @@ from math import prod
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pytensor.graph import Variable
 from scipy import sparse, special, stats
 
@@ -17,6 +18,8 @@ from .families import added_steps, family, parameters
 from .snapshot import Array, Snapshot
 
 NO_DIFFERENCE = 1e-5
+ELEMENTWISE = {"log", "logodds", "interval", "log_exp_m1"}
+MIN_CUT_MASS = 1e-6
 PATH = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
 
 
@@ -42,6 +45,21 @@ def ordering_constant(rv: Variable, snapshot: Snapshot) -> float | None:
         return None
     *batch, length = snapshot.shapes[rv]
     return float(prod(batch) * special.gammaln(length + 1))
+
+
+def cut_constant(rv: Variable, snapshot: Snapshot) -> float | None:
+    """Minus the log mass that a transform leaves to independent elements; None if no CDF gives it."""
+    names, transform = {step.name for step in added_steps(rv, snapshot.model)}, snapshot.model.rvs_to_transforms[rv]
+    if rv.owner.op.ndim_supp != 0 or snapshot.free_parents(rv.owner.inputs) or not names <= ELEMENTWISE:
+        return None
+    ends = (transform.backward(pt.full(snapshot.shapes[rv], end), *rv.owner.inputs) for end in (-np.inf, np.inf))
+    try:
+        low, high = np.sort(snapshot.evaluate([pm.logcdf(rv, end, warn_rvs=False) for end in ends]), axis=0)
+    except NotImplementedError:
+        return None
+    masses = high + np.log(-np.expm1(low - high))
+    # A CDF that is all but 1 may have lost the digits of the difference.
+    return float(-masses.sum()) if (masses > np.log(MIN_CUT_MASS)).all() else None
 
 
 def _fixed(rv: Variable, snapshot: Snapshot, **graphs: Variable) -> list[Array]:

@@ -52,9 +52,9 @@ def fit_moments(cloud: Cloud, order: Array | None = None) -> tuple[Affine, Cloud
     return affine, affine.pull(cloud)
 
 
-def fit_axes(cloud: Cloud) -> tuple[Affine, Cloud]:
+def fit_axes(cloud: Cloud, order: Array | None = None) -> tuple[Affine, Cloud]:
     """Centre and scale each coordinate on its own."""
-    affine = gaussian(cloud.x.mean(0), np.diag(covariance(cloud.x).diagonal()))
+    affine = gaussian(cloud.x.mean(0), np.diag(covariance(cloud.x).diagonal()), order)
     return affine, affine.pull(cloud)
 
 

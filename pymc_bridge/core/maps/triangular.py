@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..density import Array
+from .affine import Affine, fit_axes
 from .base import Cloud, score_weight
 
 MAX_ROUNDS = 6
 TERMS_PER_ROUND = 8
 DRAWS_PER_TERM = 25
-MAX_LOG_SCALE = 4.0
+MAX_LOG_SCALE = 6.0
 # Polynomials are held level beyond the draws, where they would run away.
 MIN_REACH = 5.0
 
@@ -73,6 +74,19 @@ def _bounded(log_scale: Array) -> Array:
 
 def _features(x: Array, reach: Array) -> Array:
     return np.vstack([np.ones(len(x)), np.clip(x, -reach, reach).T])
+
+
+def scales_first(cloud: Cloud) -> Array:
+    """An order that starts with the coordinates on which the others' widths depend most."""
+    offsets = np.abs(cloud.score if cloud.score.any() else cloud.x - np.median(cloud.x, axis=0))
+    size = cloud.x.shape[1]
+    links = np.nan_to_num(np.corrcoef(cloud.x.T, np.log(offsets + 1e-300).T)[:size, size:]) ** 2
+    return np.argsort(links.diagonal() - links.sum(1), kind="stable")
+
+
+def fit_funnel(cloud: Cloud) -> tuple[Affine, Cloud]:
+    """Prepares `fit_triangular` without whitening, whose chance correlations would bend a narrow neck."""
+    return fit_axes(cloud, scales_first(cloud))
 
 
 def fit_triangular(cloud: Cloud) -> tuple[Triangular, Cloud]:
