@@ -1,9 +1,12 @@
 """Runs jobs and density batches on a `concurrent.futures.Executor`, or here if it fails."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
+from itertools import repeat
+from threading import current_thread, main_thread
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -18,6 +21,8 @@ T = TypeVar("T")
 IN_FLIGHT = 16
 # A smaller batch, as in a climb, is done sooner than it is sent.
 MIN_REMOTE_ELEMENTS = 4096
+# Starting threads takes a tenth of this.
+MIN_SHARED_SECONDS = 2e-3
 
 
 def run_all(jobs: Sequence[Callable[[], T]], executor: Executor | None) -> Iterator[T | Exception]:
@@ -32,6 +37,25 @@ def run_all(jobs: Sequence[Callable[[], T]], executor: Executor | None) -> Itera
     finally:  # after Ctrl-C, nothing stays queued
         for future in filter(None, futures):
             future.cancel()
+
+
+def threaded(evaluate: Evaluate, n_threads: int) -> Evaluate:
+    """Shares out a slow batch that the main thread would do alone. No row's result depends on the split."""
+    seconds_per_row = 0.0
+
+    def evaluate_in_parts(x: Array, with_gradient: bool) -> tuple[Array, Array]:
+        nonlocal seconds_per_row
+        if len(x) < n_threads or len(x) * seconds_per_row < MIN_SHARED_SECONDS or current_thread() is not main_thread():
+            start, result = time.thread_time(), evaluate(x, with_gradient)
+            seconds_per_row = min(seconds_per_row or np.inf, (time.thread_time() - start) / max(len(x), 1))
+            return result
+        with ThreadPoolExecutor(n_threads) as pool:
+            values, gradients = zip(
+                *pool.map(evaluate, np.array_split(x, n_threads), repeat(with_gradient)), strict=True
+            )
+        return np.concatenate(values), np.concatenate(gradients)
+
+    return evaluate_in_parts
 
 
 def remote(evaluate: Evaluate, executor: Executor) -> Evaluate:

@@ -29,7 +29,7 @@ from .model.region import Restriction
 from .model.snapshot import Snapshot
 from .model.swaps import candidate_swaps
 from .model.trace import Sample, read_posterior, read_sample
-from .parallel import IN_FLIGHT, remote
+from .parallel import IN_FLIGHT, remote, threaded
 from .results import amended
 from .runtime import N_THREADS
 
@@ -140,7 +140,9 @@ class Problem:
         with GRAPH_LOCK:
             compiled = compiled or build_density(self.snapshot, layout, terms, self.declarations.compile_kwargs)
         evaluate, workers = (
-            (compiled, N_THREADS) if self.executor is None else (remote(compiled, self.executor), IN_FLIGHT)
+            (threaded(compiled, N_THREADS), N_THREADS)
+            if self.executor is None
+            else (remote(compiled, self.executor), IN_FLIGHT)
         )
         density = Density(
             evaluate, compiled.has_gradient, workers, self.tally, restriction.test(layout) if restriction else None

@@ -16,6 +16,8 @@ from .maps.tails import HeavyTails
 from .reference import normal_log_density
 
 MAX_DEGREE = 6
+# In more coordinates the polynomials explain too little for their cost, and only the weight is used.
+MAX_SIZE = 16
 MAX_TERMS, POINTS_PER_TERM = 130, 40
 
 
@@ -30,8 +32,8 @@ class Controls:
     def at(cls, z: Array, n_sets: int, tails: HeavyTails) -> "Controls":
         x, log_det = tails.forward(z)
         weight = np.exp(normal_log_density(x) + log_det - normal_log_density(z))
-        hermite = np.polynomial.hermite_e.hermevander(x, MAX_DEGREE).T
-        terms = _degrees(x.shape[1], min(MAX_TERMS, len(x) // POINTS_PER_TERM))
+        hermite = np.polynomial.hermite_e.hermevander(x[:, :MAX_SIZE], MAX_DEGREE).T
+        terms = _degrees(x.shape[1], min(MAX_TERMS, len(x) // POINTS_PER_TERM)) if x.shape[1] <= MAX_SIZE else []
         values = np.array([weight - 1, *(weight * np.prod([hermite[k, i] for i, k in term], 0) for term in terms)])
         middle = len(x) // n_sets * (n_sets // 2)
         return cls(values.T, [(rows, _regression(values[:, rows])) for rows in (slice(middle), slice(middle, None))])

@@ -11,16 +11,16 @@ from .density import Density
 from .draws import Draws
 from .pilot import Trial, choose, refit
 from .proposal import Proposal
-from .recipes import MAX_FEW
+from .recipes import MAX_CURVED, MAX_FEW
 from .sampling import collect
 from .settings import Settings
-from .weighting import HARMLESS_SHARE, Weighed, weigh
+from .weighting import Weighed, weigh
 
 MIN_HELD_OUT = 400
 # One freak weight in a pilot must not buy a longer first run than this.
 MAX_FIRST_BUDGET = 2**17
 # A refit is tried on weaker evidence than a verdict needs.
-REFIT_DISAGREEMENT, REFIT_PARETO_K, REFIT_ESS_SHARE = 3.0, 0.4, 0.1
+REFIT_DISAGREEMENT, REFIT_WEIGHT, REFIT_ESS_SHARE = 3.0, 12.0, 0.1
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,7 @@ def bridge(draws: Draws, density: Density, settings: Settings, rng: np.random.Ge
     ):
         other_plan = Plan.of(trial, draws, density, replace(settings, doubt_draws=True))
         other = first_run(other_plan)
-        # Draws that miss mass give an error that is too small, which the refit need not beat.
-        if other.weighed.proposal_only and (run.weighed.misses_mass or other.weighed.mcse < 1.5 * run.weighed.mcse):
+        if _supersedes(other.weighed, run.weighed):
             plan, run = other_plan, other
     # A pilot can miss a heavy tail. The whole run then serves as the pilot of a larger one.
     spent = run.ratios.proposal.size * plan.trial.recipe.cost
@@ -87,11 +86,18 @@ def bridge(draws: Draws, density: Density, settings: Settings, rng: np.random.Ge
 
 
 def _needs_refit(run: Run, settings: Settings) -> bool:
-    """Whether the draws are in doubt, or gave a proposal that fits the bulk and falls short in a tail."""
-    weights = run.weighed.weights
-    few = run.proposal.tails is not None and run.proposal.tails.size <= MAX_FEW
-    good_bulk = few and weights.ess > REFIT_ESS_SHARE * run.ratios.proposal.size
-    short_tail = good_bulk and weights.pareto_k > REFIT_PARETO_K and weights.largest_share > 2 * HARMLESS_SHARE
-    return (
-        settings.doubt_draws or run.weighed.disagreement > REFIT_DISAGREEMENT or short_tail or run.weighed.misses_mass
-    )
+    """Whether the draws are in doubt, or gave a proposal that fits the bulk and falls short in a tail.
+
+    Chains and proposal can miss the same neck of a funnel, and such weights are the only sign of it.
+    """
+    weights, n, tails = run.weighed.weights, run.ratios.proposal.size, run.proposal.tails
+    short_tail = weights.ess > REFIT_ESS_SHARE * n and weights.largest_share * n > REFIT_WEIGHT
+    mendable = tails is not None and (tails.size <= MAX_FEW or (tails.size == run.proposal.size <= MAX_CURVED))
+    doubted = settings.doubt_draws or run.weighed.disagreement > REFIT_DISAGREEMENT or run.weighed.misses_mass
+    return doubted or (short_tail and mendable)
+
+
+def _supersedes(refitted: Weighed, first: Weighed) -> bool:
+    """A run that misses mass is low, with too small an error, which the refit then need not beat."""
+    found_more = refitted.best.log_marginal > first.best.log_marginal + 2 * first.mcse
+    return refitted.proposal_only and (first.misses_mass or found_more or refitted.mcse < 1.5 * first.mcse)

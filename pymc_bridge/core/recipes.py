@@ -20,12 +20,12 @@ from .proposal import Proposal
 from .structure import probe
 
 MAX_DENSE = 3000
-MAX_FEW, MAX_CURVED, MAX_SKEWED = 8, 48, 300
+MAX_TINY, MAX_FEW, MAX_CURVED, MAX_SKEWED = 6, 8, 48, 300
 STRONG_SKEW = 0.5
 FUNNEL: list[Fit] = [fit_funnel, fit_triangular, fit_margins]
 # With a sparse hierarchy in hand, a dense fit of more parameters than this is not tried.
 MAX_DENSE_RIVAL = 100
-MAX_SMOOTH, MAX_LATE_GAIN = 4, 30.0
+MAX_SMOOTH, MAX_LATE_GAIN = 4, 150.0
 
 
 @dataclass(frozen=True)
@@ -47,20 +47,23 @@ def cloud_of(draws: Draws) -> Cloud:
 
 def candidates(draws: Draws, density: Density, rng: np.random.Generator) -> Iterator[Recipe]:
     """The most promising first, and lazily, so that a good one spares the search for more."""
-    size, order, has_sparse = draws.size, np.arange(draws.size), False
-    if draws.gradient is not None and size > 1:
-        structure = probe(draws, density, rng)
-        order = structure.by_bend(order)
-        for split in structure.splits(rng):
-            has_sparse |= split.name == "sparse locals" or (split.cost < 8 and split.basis is None)
-            yield from _hierarchies(split, density)
+    size, has_sparse = draws.size, False
+    structure = probe(draws, density, rng) if draws.gradient is not None and size > 1 else None
+    order = structure.by_bend(np.arange(size)) if structure else None
+    flow: list[Fit] = [partial(fit_moments, order=order), fit_triangular, fit_margins]
+    curved = Recipe("curved", partial(_fit_flat, flow, True), 2)
+    if size <= MAX_TINY:
+        yield curved
+    for split in structure.splits(rng) if structure else ():
+        has_sparse |= split.name == "sparse locals" or (split.cost < 8 and split.basis is None)
+        yield from _hierarchies(split, density)
     if has_sparse and size > MAX_DENSE_RIVAL:
         return
     check_dense_size(size)
-    if size <= MAX_CURVED:
-        flow: list[Fit] = [partial(fit_moments, order=order), fit_triangular, fit_margins]
-        yield Recipe("curved", partial(_fit_flat, flow, True), 2)
-        yield from [Recipe("funnel", partial(_fit_flat, FUNNEL, True), 2)] * (size > 1)
+    if MAX_TINY < size <= MAX_CURVED:
+        yield curved
+    if 1 < size <= MAX_CURVED:
+        yield Recipe("funnel", partial(_fit_flat, FUNNEL, True), 2)
     gaussian = fit_moments if draws.gradient is None else fit_informed
     n_folds = 2 if len(draws) > 20 * size else 4
     fits: list[Fit] = [gaussian]
@@ -76,7 +79,7 @@ def _hierarchies(split: Split, density: Density) -> Iterator[Recipe]:
     # Exact locals leave a smooth integral over a few globals. Sobol points and controls gain much
     # there, but a costly pilot has too few points to show it.
     smooth = split.gaussian and split.basis is None and n_globals <= MAX_SMOOTH
-    late_gain = min(max(cost / 4, 1) ** 2, MAX_LATE_GAIN) if smooth else 1
+    late_gain = min(max(cost / 3, 1) ** 2, MAX_LATE_GAIN) if smooth else 1
     for flow in [None, FUNNEL] if 2 < n_globals <= 2 * MAX_FEW else [None]:
         yield Recipe(split.name, partial(_fit_hierarchy, split, flow, density), cost, late_gain=late_gain)
 

@@ -70,11 +70,8 @@ def _tempered(prior: Density, posterior: Density, power: float) -> Density:
     has_gradient = prior.has_gradient and posterior.has_gradient
 
     def evaluate(x: Array, with_gradient: bool) -> tuple[Array, Array]:
-        def mix(rows: Array) -> Array:
-            low, high = (np.column_stack(end(rows, with_gradient)[: 1 + with_gradient]) for end in (prior, posterior))
-            return (1 - power) * low + power * high
-
-        mixed = np.vstack(posterior.map(mix, np.array_split(x, posterior.workers)))
-        return mixed[:, 0], mixed[:, 1:]
+        (low, low_slope), (high, high_slope) = prior(x, with_gradient), posterior(x, with_gradient)
+        slope = (1 - power) * low_slope + power * high_slope if with_gradient else low_slope
+        return (1 - power) * low + power * high, slope
 
     return Density(evaluate, has_gradient)
