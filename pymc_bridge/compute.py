@@ -130,7 +130,7 @@ def estimate(
     found = corrections(problem, settings, rng)
     if not size:
         return _result(problem, None, _exact_value(problem), found, settings, trace)
-    settings = settings.for_terms(size + sum(observed.values.size for observed in problem.observed))
+    settings = settings.for_terms(problem.n_terms)
     integral = integrate(draws or problem.draws, problem.density, settings, problem.hints, rng)
     return _result(problem, integral, integral.log_marginal, found, settings, trace)
 

@@ -66,7 +66,7 @@ def compare_estimators(
         else:
             prior, draws = _prior(problem, rng)
             rows |= _averages(problem, prior, draws, problem.draws, found)
-            path = stepping_stone(draws, prior.density, problem.density, rng)
+            path = stepping_stone(draws, prior.density, problem.density, problem.n_terms, rng)
             note = "" if path.reliable else "the tempered chains mixed poorly"
             rows["stepping_stone"] = _row((path.log_ratio, path.mcse), _of_likelihood(found), path.reliable, note)
     table = pd.DataFrame(list(rows.values()), list(rows), COLUMNS)
@@ -154,7 +154,9 @@ def _row(
 def _from_posterior(
     problem: Problem, draws: Draws, found: Sequence[Correction], rng: np.random.Generator, with_laplace: bool = True
 ) -> dict[str, Row]:
-    integral: Integral = integrate(draws, problem.density, settings_for(), problem.hints, rng)
+    integral: Integral = integrate(
+        draws, problem.density, settings_for().for_terms(problem.n_terms), problem.hints, rng
+    )
     fault = integral.fault() if with_laplace else None  # a few draws are meant to be seen struggling
     weighed = integral.main.run.weighed
     tame, sound = weighed.weights.tame, not (fault or weighed.proposal_only)

@@ -117,6 +117,11 @@ class Problem:
         return amended(xr.Dataset(), {}, **self.records)
 
     @property
+    def n_terms(self) -> int:
+        """Parameters and observations: a measure of what the density costs that no clock disturbs."""
+        return self.sample.layout.size + sum(observed.values.size for observed in self.observed)
+
+    @property
     def log_jacobian(self) -> float:
         """Of the transforms that the user declared for the data."""
         return sum((observed.log_jacobian or 0.0 for observed in self.observed), 0.0)

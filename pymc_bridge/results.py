@@ -79,7 +79,7 @@ def diagnostics_of(integral: Integral | None, offset: float, chains: Array) -> x
     weighed, ratios = region.run.weighed, region.run.ratios
     best = weighed.best
     own_chains = region.n_user_draws == len(region.draws) and max(best.by_chain) < len(chains)
-    by_chain = dict(list(best.by_chain.items())[:MAX_CHAINS])
+    by_chain = dict(list(weighed.even.by_chain.items())[:MAX_CHAINS])
     labels = [chains[i] if own_chains and np.issubdtype(chains.dtype, np.integer) else i for i in by_chain]
     steps = np.r_[np.arange(len(best.path) - 1)[: MAX_PATH - 1], len(best.path) - 1]
     centres, shares = _histograms(ratios.posterior - best.log_marginal, ratios.proposal - best.log_marginal)
@@ -91,6 +91,7 @@ def diagnostics_of(integral: Integral | None, offset: float, chains: Array) -> x
             "proposal_only": weighed.proposal_only,
             "mcse_posterior": np.sqrt(best.posterior_variance),
             "mcse_proposal": np.sqrt(best.proposal_variance),
+            "chain_mcse": weighed.even.mcse * np.sqrt(len(best.by_chain)),
             "iteration_path": ("iteration", best.path[steps] + offset),
             "chain_estimate": ("source_chain", np.array(list(by_chain.values())) + offset),
             "posterior_share": ("log_ratio", shares[0]),

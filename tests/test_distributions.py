@@ -131,8 +131,9 @@ def test_no_distribution_is_left_out():
 def test_prior(group):
     model = beside_core(lambda: [getattr(pm, name)(name, **given) for name, given in PRIORS[group].items()])
     if group == "wishart" and model.rvs_to_transforms[model["Wishart"]] is None:
-        with pytest.raises(pb.BridgeError, match="'Wishart'"):
-            compute(known.core_trace(), model)
+        draws = stats.wishart(6, COV).rvs(known.SHAPE, random_state=0)
+        with pytest.raises(pb.BridgeError, match="'Wishart' has no transform"):
+            compute(known.core_trace(Wishart=draws), model)
     elif group in SAMPLED:
         assert_right(compute(known.sample(model), model), CORE)
     else:  # without data the posterior is the prior, which PyMC can draw from without compiling

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -131,6 +133,14 @@ def test_result_notices_replaced_draws(regression):
     set_group(idata, "posterior", get_group(known.regression(seed=1).idata, "posterior"))
     with pytest.raises(pb.BridgeError, match="draws were replaced"):
         pb.summary(idata)
+
+
+def test_result_stored_in_format_1_opens():
+    stored = az.from_netcdf(Path(__file__).parent / "stored" / "format_1.nc")
+    known.assert_right(stored.log_marginal, known.beta_binomial().exact)
+    assert "reliable" in pb.summary(stored)
+    assert len(pb.plot_diagnostics(stored)) == 3
+    assert pb.compare({"stored": stored, "new": known.beta_binomial()[:2]}).log_bf.abs().max() < 1e-3
 
 
 def test_later_format_is_refused():

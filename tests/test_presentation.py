@@ -97,7 +97,7 @@ def test_plot_diagnostics(regression):
     result = known.compute(*regression[:2])
     overlap, chains, path = pb.plot_diagnostics(result)
     assert len(overlap.collections) == 2
-    assert list(chains.lines[-1].get_xdata()) == [0, 1, 2, 3]
+    assert list(chains.containers[0][0].get_xdata()) == [0, 1, 2, 3]
     assert path.lines[-1].get_ydata()[-1] == pytest.approx(0, abs=1e-9)
     with pytest.raises(pb.BridgeError, match="exact"):
         pb.plot_overlap(made_up(0))

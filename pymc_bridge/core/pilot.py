@@ -18,6 +18,7 @@ PILOT_BUDGET = 2048
 PILOT_POINTS, PILOT_DRAWS = 128, 128
 # A unit variance that ends the search for a better proposal: for each parameter, and at most.
 GOOD_FOR_EACH, GOOD_FOR_ALL = 0.003, 0.3
+SOUND_OVERLAP = 0.6
 MIN_REFITS, MAX_REFITS = 2, 4
 REFIT_POINTS, MAX_REFIT_ELEMENTS = 4096, 2**23
 MIN_REFIT_ESS = 50
@@ -29,16 +30,20 @@ class Trial:
     draws: Draws
     proposal: Proposal  # fitted to all but the first fold of the draws
     misses_mass: bool
+    is_sound: bool
     unit_variance: float  # the squared error times the evaluations that it took
 
 
 def choose(draws: Draws, density: Density, settings: Settings, rng: np.random.Generator) -> Trial:
+    """A rival can look better than exact locals only by missing a tail, so none is tried against them."""
     trials: list[Trial] = []
     for recipe in candidates(draws, density, rng):
+        if not recipe.exact_locals and any(trial.is_sound for trial in trials):
+            break
         trials.append(_try(recipe, draws, density, settings, rng))
         if trials[-1].unit_variance < min(GOOD_FOR_EACH * draws.size, GOOD_FOR_ALL):
             break
-    return min(trials, key=lambda trial: trial.unit_variance)
+    return min(trials, key=lambda trial: (not trial.is_sound, trial.unit_variance))
 
 
 def _try(recipe: Recipe, draws: Draws, density: Density, settings: Settings, rng: np.random.Generator) -> Trial:
@@ -48,13 +53,9 @@ def _try(recipe: Recipe, draws: Draws, density: Density, settings: Settings, rng
     ratios = collect([(proposal, held_out)], density, n_points, rng)
     weighed = weigh(ratios, settings.doubt_draws)
     variance = np.nan_to_num(weighed.mcse**2, nan=np.inf)
-    return Trial(
-        recipe,
-        draws,
-        proposal,
-        weighed.misses_mass,
-        float(variance) * ratios.proposal.size * recipe.cost / recipe.late_gain,
-    )
+    unit_variance = float(variance) * ratios.proposal.size * recipe.cost / recipe.late_gain
+    is_sound = recipe.exact_locals and weighed.even.overlap > SOUND_OVERLAP
+    return Trial(recipe, draws, proposal, weighed.misses_mass, is_sound, unit_variance)
 
 
 def refit(trial: Trial, density: Density, settings: Settings, rng: np.random.Generator) -> Trial | None:

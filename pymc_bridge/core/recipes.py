@@ -36,6 +36,7 @@ class Recipe:
     n_folds: int = 2
     max_training: int = 2000
     late_gain: float = 1.0  # how much more precise a full run is than its pilot promises
+    exact_locals: bool = False  # and few globals, so that it follows a funnel wherever the draws stop
 
     def fit_without(self, draws: Draws, fold: int) -> Proposal:
         return self.fit(draws.outside_fold(fold, self.n_folds, self.max_training))
@@ -81,7 +82,8 @@ def _hierarchies(split: Split, density: Density) -> Iterator[Recipe]:
     smooth = split.gaussian and split.basis is None and n_globals <= MAX_SMOOTH
     late_gain = min(max(cost / 3, 1) ** 2, MAX_LATE_GAIN) if smooth else 1
     for flow in [None, FUNNEL] if 2 < n_globals <= 2 * MAX_FEW else [None]:
-        yield Recipe(split.name, partial(_fit_hierarchy, split, flow, density), cost, late_gain=late_gain)
+        fit = partial(_fit_hierarchy, split, flow, density)
+        yield Recipe(split.name, fit, cost, late_gain=late_gain, exact_locals=smooth and len(split.locals) > n_globals)
 
 
 def check_dense_size(size: int) -> None:

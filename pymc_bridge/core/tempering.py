@@ -14,7 +14,7 @@ from .draws import Draws
 from .hmc import DIFFERENCE_STEP, Swarm
 from .statistics import log_mean_exp, resample
 
-N_ISLANDS, ISLAND_SIZE = 16, 128
+N_ISLANDS, ISLAND_SIZES, ISLAND_WORK = 16, (128, 1024), 2**16
 # The share of the chains that stays effective from one stone to the next.
 KEPT_SHARE = 0.9
 MOVES_PER_STONE = 3
@@ -35,26 +35,28 @@ def log_likelihood(x: Array, prior: Density, posterior: Density) -> Array:
     return np.nan_to_num(np.concatenate(parts), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
 
 
-def stepping_stone(prior_draws: Draws, prior: Density, posterior: Density, rng: np.random.Generator) -> Path:
-    n = N_ISLANDS * ISLAND_SIZE
+def stepping_stone(
+    prior_draws: Draws, prior: Density, posterior: Density, n_terms: int, rng: np.random.Generator
+) -> Path:
+    """`n_terms` is how many terms the density sums: a cheap one gets more chains."""
+    size = int(np.clip(ISLAND_WORK / n_terms / np.sqrt(prior_draws.size), *ISLAND_SIZES))
     # Neighbouring rows share an island, so that draws from one chain do not link two islands.
-    x = prior_draws.x[np.linspace(0, len(prior_draws) - 1, n).astype(int)]
+    x = prior_draws.x[np.linspace(0, len(prior_draws) - 1, N_ISLANDS * size).astype(int)]
     swarm, power, log_ratios = Swarm(x, prior_draws.widths), 0.0, np.zeros(N_ISLANDS)
     for _ in range(MAX_STONES):
-        heights = log_likelihood(swarm.x, prior, posterior)
-        islands = heights.reshape(N_ISLANDS, ISLAND_SIZE)
+        density = _tempered(prior, posterior, power).differentiable(DIFFERENCE_STEP * swarm.x.std(0))
+        swarm, _ = swarm.fitted_here(density).advanced(density, MOVES_PER_STONE, rng)
+        islands = log_likelihood(swarm.x, prior, posterior).reshape(N_ISLANDS, size)
         if not np.isfinite(islands).any(1).all():
             break
-        step = _step(heights[np.isfinite(heights)], 1 - power)
-        log_ratios += special.logsumexp(step * islands, axis=1) - np.log(ISLAND_SIZE)
+        step = _step(islands[np.isfinite(islands)], 1 - power)
+        log_ratios += special.logsumexp(step * islands, axis=1) - np.log(size)
         if step == 1 - power:
             spread = float(log_ratios.std(ddof=1))
             return Path(log_mean_exp(log_ratios), np.sqrt(np.expm1(spread**2) / N_ISLANDS), spread < MAX_SPREAD)
         power += step
-        rows = np.concatenate([resample(step * own, rng) + i * ISLAND_SIZE for i, own in enumerate(islands)])
-        density = _tempered(prior, posterior, power).differentiable(DIFFERENCE_STEP * swarm.x.std(0))
-        swarm = replace(swarm, x=swarm.x[rows]).fitted_here(density)
-        swarm, _ = swarm.advanced(density, MOVES_PER_STONE, rng)
+        rows = np.concatenate([resample(step * own, rng) + i * size for i, own in enumerate(islands)])
+        swarm = replace(swarm, x=swarm.x[rows])
     return Path(np.nan, np.nan, False)
 
 
@@ -74,4 +76,4 @@ def _tempered(prior: Density, posterior: Density, power: float) -> Density:
         slope = (1 - power) * low_slope + power * high_slope if with_gradient else low_slope
         return (1 - power) * low + power * high, slope
 
-    return Density(evaluate, has_gradient)
+    return Density(evaluate, has_gradient) if power else prior

@@ -15,6 +15,7 @@ from .snapshot import Snapshot
 
 IMPROPER = {"Flat", "HalfFlat"}
 POINT_MASSES = {"Censored", "Hurdle", "DiracDelta"}
+THIN_SUPPORT = {"Dirichlet", "StickBreakingWeights", "Wishart", "ZeroSumNormal"}
 ROLES = ("likelihood", "prior")
 
 
@@ -38,6 +39,11 @@ def audit(snapshot: Snapshot, potentials: Mapping[str, str] | None, improper: It
         _refuse_inexact_likelihood(rv, contents[rv], model)
     for rv in model.free_RVs:
         _refuse_point_masses(rv, contents[rv])
+        if family(rv) in THIN_SUPPORT and model.rvs_to_transforms[rv] is None:
+            raise BridgeError(
+                f"{rv.name!r} has no transform, and without one its support has no volume. "
+                "Keep the default transform, or for a Wishart use LKJCholeskyCov."
+            )
     flat = _improper(model, contents, improper)
     roles = _roles(model, potentials or {})
     return Audit(

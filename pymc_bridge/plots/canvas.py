@@ -13,13 +13,13 @@ from ..evidence import GRADES
 
 # Error bars span this many standard errors on each side.
 N_ERRORS = 2
-LABEL_WIDTH = 36
+LABEL_WIDTH = 44
 STRONGEST = max(GRADES)
 
 
 def axes(ax: Axes | None, n_rows: int = 6) -> Axes:
     """New axes grow with their number of labelled rows."""
-    return ax or plt.subplots(figsize=(8, max(3.2, 1.8 + 0.38 * n_rows)), layout="constrained")[1]
+    return ax or plt.subplots(figsize=(8, max(3.2, 1.8 + 0.3 * n_rows)), layout="constrained")[1]
 
 
 def literal(label: Any) -> str:
@@ -29,7 +29,7 @@ def literal(label: Any) -> str:
 
 def n_lines(labels: Iterable[Any]) -> int:
     heights = [literal(label).count("\n") + 1 for label in labels]
-    return int(len(heights) * (0.4 + 0.6 * max(heights)))
+    return int(len(heights) * (0.45 + 0.55 * max(heights)))
 
 
 def label_rows(ax: Axes, labels: Iterable[Any]) -> None:
@@ -50,19 +50,21 @@ def points(ax: Axes, x: Any, y: Any, errors: Any, filled: Any, along: str, **sty
 def evidence_scale(ax: Axes, along: str, log_bf: Any, errors: Any) -> None:
     """Shade the grades of evidence. Past the strongest the axis turns logarithmic, if it has far to go."""
     reach = N_ERRORS * np.nan_to_num(errors)
-    low, high = np.nanmin([*(log_bf - reach), 0]), np.nanmax([*(log_bf + reach), 0])
+    low, high = np.nanmin(log_bf - reach), np.nanmax(log_bf + reach)
+    if np.nanmin(np.abs(log_bf)) < 2 * STRONGEST:  # further out, showing zero would flatten the curve
+        low, high = min(low, 0), max(high, 0)
     axis = getattr(ax, f"{along}axis")
-    if high - low > 10 * STRONGEST:
+    if low <= 0 <= high and high - low > 10 * STRONGEST:
         getattr(ax, f"set_{along}scale")("symlog", linthresh=STRONGEST, linscale=1.0)
-        decades = 10.0 ** np.arange(1, np.log10(max(high, -low)) + 1)
-        axis.set_ticks(np.outer([-1, 1], [1, 3, 5, *decades]).ravel())
+        decades = 10.0 ** np.arange(2, np.log10(max(high, -low)) + 1)
+        axis.set_ticks(np.outer([-1, 1], [1, 3, 5, 20, *decades]).ravel())
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}".replace("-", "\N{MINUS SIGN}")))
     ends = axis.get_transform().transform([low, high])
     limits = axis.get_transform().inverted().transform(ends + np.array([-1, 1]) * (0.07 * np.ptp(ends) or 1))
     span, line = (ax.axvspan, ax.axvline) if along == "x" else (ax.axhspan, ax.axhline)
     edges = [*GRADES, max(np.abs(limits).max(), STRONGEST)]
     for i, name in enumerate(GRADES.values()):
-        if edges[i] < np.abs(limits).max():
+        if edges[i] < np.abs(limits).max() and (low <= 0 <= high or edges[i] == STRONGEST):
             for sign, label in ((1, name), (-1, None)):
                 span(sign * edges[i], sign * edges[i + 1], color="C0", alpha=0.03 + 0.09 * i, lw=0, label=label)
     line(0, color="0.3", lw=1)

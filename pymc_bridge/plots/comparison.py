@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from ..comparison import as_table
 from ..errors import BridgeError
+from ..text.numbers import with_error
 from .canvas import axes, evidence_scale, label_rows, literal, n_lines, points
 
 
@@ -26,6 +27,8 @@ def plot_compare(comparison: Any, *, ax: Axes | None = None) -> Axes:
     points(ax, table["log_bf"], range(len(table)), table["log_bf_mcse"], reliable, "x")
     evidence_scale(ax, "x", table["log_bf"], table["log_bf_mcse"])
     label_rows(ax, table.index)
+    values = [with_error(*row) if row[1] > 0 else "" for row in table[["log_bf", "log_bf_mcse"]].to_numpy()]
+    ax.secondary_yaxis("right").set_yticks(range(len(table)), values, fontsize="small")
     reference = "".join(f" against\n{literal(name)}" for name in table.index[table["evidence"] == "reference"])
     ax.set_xlabel("log Bayes factor" + reference)
     return ax

@@ -36,12 +36,13 @@ def plot_overlap(result: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def plot_chains(result: Any, *, ax: Axes | None = None) -> Axes:
-    """The estimate from each chain's draws, about the pooled one and its two standard errors.
+    """The even bridge on each chain's draws alone, with two standard errors, about the result.
 
     The parameters are those of `plot_overlap`.
     """
     group, ax = _sampled(result), axes(ax)
-    ax.plot(group["source_chain"], _deviation(ax, group, "chain_estimate"), "o", color="C0")
+    deviation = _deviation(ax, group, "chain_estimate")
+    ax.errorbar(group["source_chain"], deviation, N_ERRORS * float(group["chain_mcse"]), fmt="o", color="C0", capsize=3)
     ax.set(xlabel="chain", title="estimate by chain")
     return ax
 

@@ -62,6 +62,7 @@ def _difference_scale(ax: Axes, along: Literal["x", "y"], differences: pd.Series
     largest = np.nanmax([*differences.abs(), *N_ERRORS * errors])
     linear = 10 ** np.ceil(np.log10(max(np.nanmin(errors) * 3, largest / 1e4)))
     getattr(ax, f"set_{along}scale")("symlog", linthresh=linear)
+    ax.autoscale_view()
     getattr(ax, f"{along}axis").set_major_formatter("{x:g}")
     getattr(ax, f"set_{along}label")("difference from the bridge, in nats")
     (ax.axvline if along == "x" else ax.axhline)(0, color="0.3", lw=1)

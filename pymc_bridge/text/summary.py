@@ -53,7 +53,7 @@ def _entries(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield from (("Note", note) for note in found["notes"])
     if exact:
         return
-    yield "Draws", f"{found['n_chains']} x {found['n_draws']:,}, of {found['n_parameters']:,} parameter(s)"
+    yield "Draws", f"{found['n_chains']} x {found['n_draws']:,}, in {found['n_parameters']:,} dimensions"
     yield "Proposal", f"{found['proposal']}, with {found['n_evaluations']:,} density evaluations"
     yield (
         "Diagnostics",
