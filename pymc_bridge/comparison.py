@@ -36,7 +36,8 @@ def compare(
     ----------
     results : mapping
         From each model's name to a trace with the ``log_marginal`` group, to that group, or to
-        an ``(idata, model)`` pair. A pair's result is computed and stored if its trace has none.
+        an ``(idata, model)`` pair. A pair's result is computed and stored unless its trace
+        holds that of the same model.
     prior : mapping or sequence of float, optional
         Prior model probabilities, by name or in the order of ``results``; they need not sum to
         one. Equal by default.

@@ -181,6 +181,7 @@ def _result(
         messages=[fault] if fault else cautions,
         notes=notes + cautions * bool(fault),
         corrections=[{"reason": c.reason, "value": c.value, "mcse": c.mcse} for c in found],
+        probes=problem.probes,
         **problem.records,
         draws=sketch(get_group(trace, "posterior"), [rv.name for rv in snapshot.model.free_RVs]),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from . import results
-from ._compat import Trace, get_group, set_group
+from ._compat import Trace, set_group
 from .compute import estimate, settings_for
 from .errors import BridgeError
 from .parallel import run_all
@@ -32,19 +33,18 @@ def gather(
     sources: Mapping[Hashable, Any], declarations: Declarations, rng: np.random.Generator, executor: Executor | None
 ) -> dict[Hashable, Entry]:
     """Each new result is stored in its trace as it arrives, so that Ctrl-C keeps the finished ones."""
-    entries = {name: _entry(name, source) for name, source in sources.items()}
+    entries = {name: _entry(name, source, declarations) for name, source in sources.items()}
     seeds = dict(zip(entries, rng.spawn(len(entries)), strict=True))
-    entries = {name: _declared(entry, declarations) for name, entry in entries.items()}
-    missing = [name for name, entry in entries.items() if entry.result is None]
-    jobs = [partial(_compute, entries[name], seeds[name]) for name in missing]
-    for name, outcome in zip(missing, run_all(jobs, executor), strict=True):
+    pairs = [name for name, entry in entries.items() if entry.model is not None]
+    jobs = [partial(_compute, entries[name], seeds[name]) for name in pairs]
+    for name, outcome in zip(pairs, run_all(jobs, executor), strict=True):
         entry = entries[name] = replace(entries[name], result=outcome)
         if isinstance(outcome, xr.Dataset) and entry.trace is not None:
             set_group(entry.trace, results.GROUP, outcome)
     return entries
 
 
-def _entry(name: Hashable, source: Any) -> Entry:
+def _entry(name: Hashable, source: Any, declarations: Declarations) -> Entry:
     if not (isinstance(source, tuple | list) and len(source) == 2):
         try:
             return Entry(results.read(source), source if not isinstance(source, xr.Dataset) else None)
@@ -52,22 +52,20 @@ def _entry(name: Hashable, source: Any) -> Entry:
             raise BridgeError(f"{name!r}: {error}") from None
     trace, model = source
     try:
-        resolve_model(trace, model)
+        pymc_model = resolve_model(trace, model)
     except BridgeError as error:
         return Entry(error)
-    try:
-        return Entry(None if get_group(trace, results.GROUP) is None else results.read(trace), trace, model)
-    except BridgeError:  # the stored result is of other draws
-        return Entry(None, trace, model)
-
-
-def _declared(entry: Entry, declarations: Declarations) -> Entry:
-    if entry.model is None:
-        return entry
-    return replace(entry, declarations=declarations.about(resolve_model(entry.trace, entry.model)))
+    stored = None
+    with suppress(BridgeError):  # there is none, or it is of other draws
+        stored = results.read(trace)
+        declarations = declarations.over(Declarations(**results.record(stored, "declared")))
+    return Entry(stored, trace, pymc_model if model is None else model, declarations.about(pymc_model))
 
 
 def _compute(entry: Entry, rng: np.random.Generator) -> xr.Dataset:
+    """A stored result stands if it is of this very model."""
     with working() as tally:
-        problem = prepare(entry.trace, entry.model, entry.declarations, tally=tally)
+        problem, stored = prepare(entry.trace, entry.model, entry.declarations, tally=tally), entry.result
+        if isinstance(stored, xr.Dataset) and problem.gave(stored):
+            return stored
         return estimate(problem, settings_for(), rng, entry.trace)

@@ -30,7 +30,7 @@ from .model.snapshot import Snapshot
 from .model.swaps import candidate_swaps
 from .model.trace import Sample, read_posterior, read_sample
 from .parallel import IN_FLIGHT, remote, threaded
-from .results import amended
+from .results import amended, record
 from .runtime import N_THREADS
 
 
@@ -42,6 +42,14 @@ class Declarations:
     improper: Iterable[str] = ()
     transformed: Mapping[str, str] | None = None
     compile_kwargs: Mapping[str, Any] | None = None
+
+    def over(self, earlier: "Declarations") -> "Declarations":
+        """These, and the earlier ones where these are silent."""
+        return Declarations(
+            self.potentials or earlier.potentials,
+            self.improper or earlier.improper,
+            self.transformed or earlier.transformed,
+        )
 
     def about(self, model: Model) -> "Declarations":
         """Those that name one model's variables, out of the declarations for several models."""
@@ -127,11 +135,31 @@ class Problem:
         return sum((observed.log_jacobian or 0.0 for observed in self.observed), 0.0)
 
     @property
+    def probes(self) -> list[float]:
+        """The log density at two fixed points, by which a result knows its model again."""
+        size = self.sample.layout.size
+        points = np.cos(np.arange(1, 2 * size + 1)).reshape(2, size) / 2
+        return np.nan_to_num(self.density.value(points)).tolist() if size else []
+
+    def gave(self, result: xr.Dataset) -> bool:
+        stored = record(result, "probes")
+        same = all(record(result, name) == value for name, value in self.records.items())
+        return same and len(stored) == 2 and bool(np.allclose(stored, self.probes, rtol=1e-9))
+
+    @property
     def records(self) -> dict[str, Any]:
+        potentials = self.snapshot.model.potentials
         return {
             "improper": {rv.name: prior_signature(rv, self.snapshot) for rv in self.audit.improper},
             "data": fingerprint(self.observed, [potential.name for potential in self.audit.likelihood_potentials]),
             "terms": self.terms,
+            "declared": {
+                "potentials": {
+                    p.name: "prior" if p in self.audit.prior_potentials else "likelihood" for p in potentials
+                },
+                "improper": [rv.name for rv in self.audit.improper],
+                "transformed": dict(self.declarations.transformed or {}),
+            },
         }
 
     def space(

@@ -119,6 +119,15 @@ def test_pairs_are_computed_and_a_failure_loses_nothing():
     assert free.idata.log_marginal.log_marginal_likelihood == table.log_marginal["free"]
 
 
+def test_pair_keeps_a_stored_result_only_if_it_is_of_that_model():
+    idata, model, _ = known.normal_mean(Y)
+    stored = float(pb.compute_log_marginal(idata, model, random_seed=1).log_marginal.log_marginal_likelihood)
+    null, other = known.point_null(Y), known.normal_mean(Y, prior_sd=1.02)
+    assert pb.compare({"free": (idata, model), "null": null[:2]}, random_seed=2).log_marginal["free"] == stored
+    table = pb.compare({"free": (idata, other.model), "null": null[:2]}, random_seed=2)
+    assert table.log_marginal["free"] == pytest.approx(other.exact, abs=1e-4)
+
+
 def test_loo_can_rank_differently():
     y = np.random.default_rng(0).normal(size=30)
     y += 0.4 - y.mean()

@@ -86,14 +86,15 @@ def _methods(table: pd.DataFrame) -> Iterator[str]:
         sizes = _distinct(f"{found['n_chains']} x {found['n_draws']:,}" for found in sampled)
         yield (
             "Log marginal likelihoods were estimated by bridge sampling (Meng and Wong 1996) from "
-            f"{sizes} posterior draws (chains x length), with {_distinct(PROPOSALS[found['method']] for found in sampled)}. "
+            f"{sizes} posterior draws (chains x length), "
+            f"with {_distinct(PROPOSALS[found['method']] for found in sampled)}. "
             "Errors are Monte Carlo standard errors that allow for autocorrelation (Fruehwirth-Schnatter 2004)."
         )
     if len(sampled) < len(details):
         yield "The marginal likelihood of a model without free parameters is exact."
     yield f"We used pymc-bridge {versions['pymc-bridge']} and PyMC {versions['pymc']} (Abril-Pla et al. 2023)."
     reference = _distinct(map(str, table.index[table["evidence"] == "reference"])) or "left out of the table"
-    yield f"Bayes factors (BF) are against the model {reference}, and are graded on a standard scale (Kass and Raftery 1995)."
+    yield f"Bayes factors (BF) are against the model {reference}, graded on the usual scale (Kass and Raftery 1995)."
     prior = table.attrs["prior"]
     stated = ", ".join(f"{value:.3g} for {name}" for name, value in prior.items())
     yield f"Prior model probabilities were {'equal' if len(set(prior.values())) == 1 else stated}."
