@@ -1,12 +1,14 @@
 import logging
 
 import matplotlib
+import pytensor
 import pytest
 from hypothesis import settings
 
 from tests import known
 
 matplotlib.use("Agg")
+pytensor.config.mode = "NUMBA"  # PyMC 5's own samplers would wait for a C compiler
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 logging.getLogger("pymc").setLevel(logging.CRITICAL)

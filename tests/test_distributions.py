@@ -9,6 +9,8 @@ import pytest
 from scipy import integrate, stats
 
 import pymc_bridge as pb
+from pymc_bridge.model.audit import audit
+from pymc_bridge.model.constants import missing_constants
 from pymc_bridge.model.snapshot import Snapshot, interpreting
 from tests import known
 from tests.known import CORE, assert_right, beside_core, compute
@@ -18,47 +20,47 @@ PATH = np.eye(4, k=1, dtype=int) + np.eye(4, k=-1, dtype=int)
 START = {"init_dist": pm.Normal.dist(0, 2), "steps": 2}
 VECTOR_START = {"init_dist": pm.MvNormal.dist([0, 0], COV), "steps": 1}
 
+SCALARS = {
+    "AsymmetricLaplace": {"kappa": 1.5, "mu": 1, "b": 2},
+    "Beta": {"alpha": 3, "beta": 2},
+    "Cauchy": {"alpha": 1, "beta": 2},
+    "ChiSquared": {"nu": 5},
+    "ExGaussian": {"mu": 1, "sigma": 2, "nu": 1.5},
+    "Exponential": {"lam": 2},
+    "Gamma": {"alpha": 3, "beta": 2},
+    "Gumbel": {"mu": 1, "beta": 2},
+    "HalfCauchy": {"beta": 2},
+    "HalfNormal": {"sigma": 2},
+    "HalfStudentT": {"nu": 5, "sigma": 2},
+    "Interpolated": {"x_points": np.arange(4.0), "pdf_points": np.array([1.0, 3, 2, 1])},
+    "InverseGamma": {"alpha": 3, "beta": 2},
+    "Kumaraswamy": {"a": 3, "b": 2},
+    "Laplace": {"mu": 1, "b": 2},
+    "LogNormal": {"mu": 1, "sigma": 2},
+    "Logistic": {"mu": 1, "s": 2},
+    "LogitNormal": {"mu": 1, "sigma": 2},
+    "Mixture": {"w": [0.3, 0.7], "comp_dists": pm.Gamma.dist([2, 3], 2)},
+    "Moyal": {"mu": 1, "sigma": 2},
+    "Normal": {"mu": 1, "sigma": 2},
+    "NormalMixture": {"w": [0.3, 0.7], "mu": [0, 1], "sigma": [1, 2]},
+    "Pareto": {"alpha": 3, "m": 2},
+    "PolyaGamma": {"h": 2, "z": 1},
+    "Rice": {"nu": 3, "sigma": 2},
+    "SkewNormal": {"alpha": 2, "mu": 1, "sigma": 2},
+    "SkewStudentT": {"a": 4, "b": 5, "mu": 1, "sigma": 2},
+    "StudentT": {"nu": 5, "mu": 1, "sigma": 2},
+    "Triangular": {"lower": -1, "c": 0, "upper": 3},
+    "Truncated": {"dist": pm.Logistic.dist(), "lower": -1, "upper": 3},
+    "TruncatedNormal": {"mu": 1, "sigma": 2, "lower": 0},
+    "Uniform": {"lower": -1, "upper": 3},
+    "Wald": {"mu": 3, "lam": 2},
+    "Weibull": {"alpha": 3, "beta": 2},
+}
 # Each group shares a model, since compiling takes most of the time.
 PRIORS = {
-    "real": {
-        "AsymmetricLaplace": {"kappa": 1.5, "mu": 1, "b": 2},
-        "Cauchy": {"alpha": 1, "beta": 2},
-        "ExGaussian": {"mu": 1, "sigma": 2, "nu": 1.5},
-        "Gumbel": {"mu": 1, "beta": 2},
-        "Laplace": {"mu": 1, "b": 2},
-        "Logistic": {"mu": 1, "s": 2},
-        "Moyal": {"mu": 1, "sigma": 2},
-        "Normal": {"mu": 1, "sigma": 2},
-        "NormalMixture": {"w": [0.3, 0.7], "mu": [0, 1], "sigma": [1, 2]},
-        "SkewNormal": {"alpha": 2, "mu": 1, "sigma": 2},
-        "SkewStudentT": {"a": 4, "b": 5, "mu": 1, "sigma": 2},
-        "StudentT": {"nu": 5, "mu": 1, "sigma": 2},
-    },
-    "positive": {
-        "ChiSquared": {"nu": 5},
-        "Exponential": {"lam": 2},
-        "Gamma": {"alpha": 3, "beta": 2},
-        "HalfCauchy": {"beta": 2},
-        "HalfNormal": {"sigma": 2},
-        "HalfStudentT": {"nu": 5, "sigma": 2},
-        "InverseGamma": {"alpha": 3, "beta": 2},
-        "LogNormal": {"mu": 1, "sigma": 2},
-        "Pareto": {"alpha": 3, "m": 2},
-        "Rice": {"nu": 3, "sigma": 2},
-        "Wald": {"mu": 3, "lam": 2},
-        "Weibull": {"alpha": 3, "beta": 2},
-    },
-    "bounded": {
-        "Beta": {"alpha": 3, "beta": 2},
+    "transformed": {
         "Dirichlet": {"a": [2, 3, 4]},
-        "Kumaraswamy": {"a": 3, "b": 2},
-        "LogitNormal": {"mu": 1, "sigma": 2},
-        "Mixture": {"w": [0.3, 0.7], "comp_dists": pm.Gamma.dist([2, 3], 2)},
         "StickBreakingWeights": {"alpha": 2, "K": 2},
-        "Triangular": {"lower": -1, "c": 0, "upper": 3},
-        "Truncated": {"dist": pm.Logistic.dist(), "lower": -1, "upper": 3},
-        "TruncatedNormal": {"mu": 1, "sigma": 2, "lower": 0},
-        "Uniform": {"lower": -1, "upper": 3},
         "VonMises": {"mu": 3, "kappa": 2},
     },
     "vectors": {
@@ -80,13 +82,12 @@ PRIORS = {
     },
     "without a sampler": {
         "ICAR": {"W": PATH, "sigma": 2.0, "zero_sum_stdev": 0.1},
-        "Interpolated": {"x_points": np.arange(4.0), "pdf_points": np.array([1.0, 3, 2, 1])},
+        "LKJCholeskyCov": {"n": 3, "eta": 2, "sd_dist": pm.Gamma.dist(9, 9, shape=3)},
     },
-    "covariance": {"LKJCholeskyCov": {"n": 3, "eta": 2, "sd_dist": pm.Gamma.dist(9, 9, shape=3)}},
     "correlation": {"LKJCorr": {"n": 3, "eta": 2}},
     "wishart": {"Wishart": {"nu": 6, "V": COV}},
 }
-SAMPLED = {"without a sampler", "covariance", "correlation", "wishart"}
+SAMPLED = {"without a sampler", "correlation", "wishart"}
 COUNTS = {
     "Bernoulli": {"p": 0.3},
     "BetaBinomial": {"n": 5, "alpha": 2, "beta": 3},
@@ -123,8 +124,8 @@ ALIASES_AND_BASES = {"Continuous", "DensityDist", "Discrete", "Distribution", "L
 
 def test_no_distribution_is_left_out():
     exported = {name for name in pm.distributions.__all__ if inspect.isclass(getattr(pm, name))}
-    swept = [*PRIORS.values(), COUNTS, COUNT_VECTORS, WITH_MASS_AT_ZERO, IN_TEST_PRIORS, ALIASES_AND_BASES]
-    assert exported.difference(*swept) == {"PolyaGamma"}
+    swept = [SCALARS, *PRIORS.values(), COUNTS, COUNT_VECTORS, WITH_MASS_AT_ZERO, IN_TEST_PRIORS, ALIASES_AND_BASES]
+    assert exported.difference(*swept) == set()
 
 
 @pytest.mark.parametrize("group", PRIORS)
@@ -143,12 +144,17 @@ def test_prior(group):
         assert_right(compute(known.core_trace(**named), model), CORE)
 
 
-def test_polya_gamma_prior():
-    from polyagamma import random_polyagamma
-
-    model = beside_core(lambda: pm.PolyaGamma("x", 2, 1))
-    draws = random_polyagamma(2, 1, size=known.SHAPE, random_state=0)
-    assert_right(compute(known.core_trace(x=draws), model, max_evaluations=8000), CORE)
+@pytest.mark.parametrize("name", SCALARS)
+def test_scalar_prior_needs_no_correction(name):
+    nodes = np.linspace(-14, 14, 8001)
+    with pm.Model() as model:
+        rv = getattr(pm, name)("x", **SCALARS[name])
+    grid = np.sinh(nodes) if model.rvs_to_transforms[rv] is None else np.sinh(nodes / 4)
+    snapshot = Snapshot(model)
+    (log_density,) = snapshot.evaluate([model.logp()], {model.rvs_to_values[rv]: grid})
+    assert integrate.simpson(np.exp(log_density), x=grid) == pytest.approx(1, abs=1e-5)
+    assert not audit(snapshot, None, ()).unnormalised
+    assert not list(missing_constants(snapshot))
 
 
 def likelihoods(name, given, values):

@@ -32,9 +32,9 @@ def test_page(page, tmp_path):
     ("name", "expected"),
     [
         ("quickstart", r"pooled +0 +-39\.10\d+ .* 3\.3[01]"),
-        ("stream_survey", r"constant +1 .* -33\.577"),
-        ("bambi_inclusion", r"\| depth \| 0\.5 \|.*very strong for"),
-        ("dask_sweep", r"2\.0+ .* 32\.996"),
+        pytest.param("stream_survey", r"constant +1 .* -33\.577", marks=pytest.mark.slow),
+        pytest.param("bambi_inclusion", r"\| depth \| 0\.5 \|.*very strong for", marks=pytest.mark.slow),
+        pytest.param("dask_sweep", r"2\.0+ .* 32\.996", marks=pytest.mark.slow),
         ("emcee_rate", r"estimate -9\.527\d+ .* exact -9\.527"),
     ],
 )

@@ -7,6 +7,7 @@ import xarray as xr
 
 from .._compat import Model
 from ..errors import BridgeError
+from .snapshot import Snapshot
 
 
 def is_bambi(model: object) -> bool:
@@ -38,10 +39,14 @@ def as_sampled(posterior: xr.Dataset, model: Any) -> xr.Dataset:
             shape = tuple(map(len, levels.values()))
             mean = xr.DataArray(np.fromiter(means, float, int(np.prod(shape))).reshape(shape), levels, own)
             posterior[intercept] = posterior[intercept] + (posterior[slope] * mean).sum(own, skipna=False)
-    for rv in model.backend.model.free_RVs:
+    snapshot = Snapshot(model.backend.model)
+    for rv in snapshot.model.free_RVs:
         term = rv.name.removesuffix("_offset")
-        if rv.name not in posterior and {term, f"{term}_sigma"} <= set(posterior):
-            posterior[rv.name] = posterior[term] / posterior[f"{term}_sigma"]
+        if rv.name not in posterior and term in posterior:
+            # The graph names the standard deviation, whatever its alias.
+            scales = [parent.name for parent in snapshot.free_parents([snapshot.model[term]]) if parent is not rv]
+            if len(scales) == 1 and scales[0] in posterior:
+                posterior[rv.name] = posterior[term] / posterior[scales[0]]
     return posterior
 
 
