@@ -21,7 +21,6 @@ from .identity import sketch
 from .model.audit import is_custom
 from .model.families import ingredients
 from .model.layout import quoted
-from .model.precision import in_double
 from .normalisation import Correction, corrections
 from .problem import Declarations, Problem, prepare
 from .runtime import Seed, generator, working
@@ -136,7 +135,7 @@ def estimate(
 
 
 def _exact_value(problem: Problem) -> float:
-    value = float(problem.snapshot.evaluate([in_double(problem.snapshot.model.logp())])[0])
+    value = float(problem.snapshot.evaluate([problem.snapshot.model.logp()])[0])
     if not np.isfinite(value):
         raise BridgeError("The model gives the data a probability of zero. Check its parameters and the data.")
     return value

@@ -92,4 +92,5 @@ def _sample(snapshot: Snapshot, rng: np.random.Generator) -> object:
             compute_convergence_checks=False,
             progressbar=False,
             quiet=True,
+            compile_kwargs={"mode": "NUMBA"},
         )

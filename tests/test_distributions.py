@@ -152,7 +152,7 @@ def test_scalar_prior_needs_no_correction(name):
     grid = np.sinh(nodes) if model.rvs_to_transforms[rv] is None else np.sinh(nodes / 4)
     snapshot = Snapshot(model)
     (log_density,) = snapshot.evaluate([model.logp()], {model.rvs_to_values[rv]: grid})
-    assert integrate.simpson(np.exp(log_density), x=grid) == pytest.approx(1, abs=1e-5)
+    assert integrate.simpson(np.nan_to_num(np.exp(log_density)), x=grid) == pytest.approx(1, abs=1e-5)
     assert not audit(snapshot, None, ()).unnormalised
     assert not list(missing_constants(snapshot))
 

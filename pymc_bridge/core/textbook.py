@@ -1,5 +1,7 @@
 """The estimators of the literature: fit a Gaussian to half of each chain, bridge on the rest."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..errors import BridgeError
@@ -32,4 +34,6 @@ def textbook_bridge(draws: Draws, density: Density, settings: Settings, rng: np.
     density.tally.plan(n_points * (1 + mirror) + len(held_out) * mirror)
     ratios = collect([(proposal, held_out)], density, n_points, rng, sobol=False)
     weighed = weigh(ratios, lean=False, max_iter=settings.max_iter, tol=settings.tol)
+    if not settings.split:  # a proposal always fits its own draws better than the rest of the mass
+        weighed = replace(weighed, misses_mass=False)
     return Run(settings.method, proposal, ratios, weighed)

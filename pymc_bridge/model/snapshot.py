@@ -15,6 +15,7 @@ from pytensor.graph import Variable, clone_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors
 
 from .._compat import Model
+from .precision import in_double
 
 Array = NDArray[Any]
 
@@ -62,7 +63,7 @@ class Snapshot:
         with interpreting():
             function = pytensor.function(
                 list(inputs.values()),
-                self.freeze(outputs),
+                self.freeze([in_double(output) for output in outputs]),
                 mode=INTERPRETED,
                 on_unused_input="ignore",
                 accept_inplace=True,
