@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import pymc_bridge as pb
 from pymc_bridge.model.audit import audit
@@ -149,10 +149,11 @@ def test_scalar_prior_needs_no_correction(name):
     nodes = np.linspace(-14, 14, 8001)
     with pm.Model() as model:
         rv = getattr(pm, name)("x", **SCALARS[name])
-    grid = np.sinh(nodes) if model.rvs_to_transforms[rv] is None else np.sinh(nodes / 4)
+    whole_line = np.union1d(np.sinh(nodes), special.expit(nodes))  # LogitNormal has no transform to spread its ends
+    grid = whole_line if model.rvs_to_transforms[rv] is None else np.sinh(nodes / 4)
     snapshot = Snapshot(model)
     (log_density,) = snapshot.evaluate([model.logp()], {model.rvs_to_values[rv]: grid})
-    assert integrate.simpson(np.nan_to_num(np.exp(log_density)), x=grid) == pytest.approx(1, abs=1e-5)
+    assert integrate.trapezoid(np.nan_to_num(np.exp(log_density)), x=grid) == pytest.approx(1, abs=1e-5)
     assert not audit(snapshot, None, ()).unnormalised
     assert not list(missing_constants(snapshot))
 

@@ -77,6 +77,18 @@ def test_order_does_not_matter(regression, change):
     assert changed.log_marginal_likelihood == compute(*regression[:2]).log_marginal_likelihood
 
 
+@pytest.mark.filterwarnings("ignore:Poor draws")
+def test_chain_trapped_by_divergences():
+    idata, model, exact = known.hierarchy()
+    posterior = get_group(idata, "posterior")
+    trapped = (posterior.chain == 2) & (posterior.draw >= 0)
+    groups = {
+        "posterior": posterior.where(~trapped, posterior.isel(draw=0, drop=True)),
+        "sample_stats": xr.Dataset({"diverging": trapped}),
+    }
+    assert_right(compute(new_trace(groups), model), exact)
+
+
 def test_other_prior_is_refused(nuts):
     with pytest.raises(pb.BridgeError, match="sampled from another model"):
         compute(nuts, build(prior_width=2.0))

@@ -14,6 +14,8 @@ from .snapshot import Array, Snapshot
 
 SAMPLE_DIMS = ("chain", "draw")
 MIN_DRAWS, MIN_DRAWS_PER_CHAIN = 40, 10
+# The share of divergent steps that explains why a chain stood still.
+TRAPPED_SHARE = 0.05
 # Statistics of step methods that store no log density. Beside one, NUTS saw only part of a step.
 OTHER_STEP_STATISTICS = {"accept", "accepted", "scaling", "nstep_in", "nstep_out"}
 
@@ -80,8 +82,9 @@ def read_sample(trace: Trace, posterior: xr.Dataset, snapshot: Snapshot) -> Samp
     flat, layout = flatten(values)
     x = flat.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
     chains = posterior.get_index("chain").to_numpy()
-    _check_usable(x, layout, chains)
-    return Sample(x, layout, constrained, chains, _stored_log_density(trace, posterior))
+    statistics = _alongside(trace, "sample_stats", posterior)
+    _check_usable(x, layout, chains, _diverged(statistics, len(chains)))
+    return Sample(x, layout, constrained, chains, _stored_log_density(statistics))
 
 
 def in_model_order(array: xr.DataArray, model: Model) -> xr.DataArray:
@@ -126,7 +129,13 @@ def _read_variable(posterior: xr.Dataset, rv: Variable, snapshot: Snapshot) -> A
     return values
 
 
-def _check_usable(x: Array, layout: Layout, chains: Array) -> None:
+def _diverged(statistics: xr.Dataset | None, n_chains: int) -> Array:
+    if statistics is None or "diverging" not in statistics:
+        return np.zeros(n_chains, bool)
+    return statistics["diverging"].transpose(*SAMPLE_DIMS, ...).to_numpy().reshape(n_chains, -1).mean(1) > TRAPPED_SHARE
+
+
+def _check_usable(x: Array, layout: Layout, chains: Array, diverged: Array) -> None:
     infinite = np.flatnonzero(~np.isfinite(x).all((0, 1)))
     if infinite.size:
         raise BridgeError(
@@ -135,6 +144,8 @@ def _check_usable(x: Array, layout: Layout, chains: Array) -> None:
             "idata_kwargs={'include_transformed': True}, or use a prior with less mass at the bound."
         )
     still = x.max(1) == x.min(1)
+    if still.any(1).mean() < 0.5:  # a funnel may trap a chain; the others then start a proposal that stands alone
+        still &= ~diverged[:, None]
     if still.any():
         chain = still.any(1).argmax()
         raise BridgeError(
@@ -158,8 +169,7 @@ def _alongside(trace: Trace, name: str, posterior: xr.Dataset) -> xr.Dataset | N
     return group
 
 
-def _stored_log_density(trace: Trace, posterior: xr.Dataset) -> Array | None:
-    statistics = _alongside(trace, "sample_stats", posterior)
+def _stored_log_density(statistics: xr.Dataset | None) -> Array | None:
     if statistics is None or OTHER_STEP_STATISTICS & set(statistics):
         return None
     stored = statistics.get("lp", statistics.get("logp"))
