@@ -15,7 +15,7 @@ from ._compat import Trace, set_group
 from .compute import estimate, settings_for
 from .errors import BridgeError
 from .parallel import run_all
-from .problem import Declarations, prepare, resolve_model
+from .problem import Declarations, Problem, prepare, resolve_model
 from .runtime import working
 
 
@@ -35,9 +35,15 @@ def gather(
     """Each new result is stored in its trace as it arrives, so that Ctrl-C keeps the finished ones."""
     entries = {name: _entry(name, source, declarations) for name, source in sources.items()}
     seeds = dict(zip(entries, rng.spawn(len(entries)), strict=True))
-    pairs = [name for name, entry in entries.items() if entry.model is not None]
-    jobs = [partial(_compute, entries[name], seeds[name]) for name in pairs]
-    for name, outcome in zip(pairs, run_all(jobs, executor), strict=True):
+    jobs = {}
+    for name, entry in entries.items():
+        if entry.model is not None:
+            try:  # here, since a Bambi model cannot be sent to another process, and its problem can
+                problem = prepare(entry.trace, entry.model, entry.declarations)
+                jobs[name] = partial(_compute, problem, entry.trace, entry.result, seeds[name])
+            except Exception as error:
+                entries[name] = replace(entry, result=error)
+    for name, outcome in zip(jobs, run_all(list(jobs.values()), executor), strict=True):
         entry = entries[name] = replace(entries[name], result=outcome)
         if isinstance(outcome, xr.Dataset) and entry.trace is not None:
             set_group(entry.trace, results.GROUP, outcome)
@@ -62,10 +68,10 @@ def _entry(name: Hashable, source: Any, declarations: Declarations) -> Entry:
     return Entry(stored, trace, pymc_model if model is None else model, declarations.about(pymc_model))
 
 
-def _compute(entry: Entry, rng: np.random.Generator) -> xr.Dataset:
+def _compute(problem: Problem, trace: Trace, stored: Any, rng: np.random.Generator) -> xr.Dataset:
     """A stored result stands if it is of this very model."""
     with working() as tally:
-        problem, stored = prepare(entry.trace, entry.model, entry.declarations, tally=tally), entry.result
-        if isinstance(stored, xr.Dataset) and problem.gave(stored):
+        problem = replace(problem, tally=tally)
+        if stored is not None and problem.gave(stored):
             return stored
-        return estimate(problem, settings_for(), rng, entry.trace)
+        return estimate(problem, settings_for(), rng, trace)

@@ -21,6 +21,20 @@ class Fit(NamedTuple):
     exact: float
 
 
+class Watched:
+    """A failed job is run again here, so equal numbers alone would not show that the workers did it."""
+
+    def __init__(self, executor):
+        self.executor, self.futures = executor, []
+
+    def submit(self, *job):
+        self.futures.append(self.executor.submit(*job))
+        return self.futures[-1]
+
+    def did_the_work(self):
+        return self.futures and not any(future.exception() for future in self.futures)
+
+
 def trace_of(**draws):
     """A trace from (chain, draw, ...) arrays."""
     posterior = xr.Dataset(

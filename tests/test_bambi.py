@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import bambi as bmb
 import numpy as np
 import pandas as pd
@@ -5,7 +7,7 @@ import pytest
 from scipy import integrate, stats
 
 import pymc_bridge as pb
-from tests.known import assert_right, compute
+from tests.known import Watched, assert_right, compute, point_null
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame({"x": RNG.normal(5, 1, 36), "kind": list("uvw") * 12, "group": np.repeat(list("abcdef"), 6)})
@@ -42,6 +44,15 @@ def test_default_trace(mixed):
     result = compute(*mixed)
     assert_right(result, exact())
     assert result.attrs["terms"] == '["x", "kind", "1|group"]'
+
+
+def test_pair_is_computed_by_the_executor(mixed):
+    with ThreadPoolExecutor(1) as pool:
+        watched = Watched(pool)
+        table = pb.compare({"mixed": (mixed[0].copy(), mixed[1]), "null": point_null(DATA.y)[:2]}, executor=watched)
+    assert len(watched.futures) == 2
+    assert watched.did_the_work()
+    assert table.log_marginal["mixed"] == pytest.approx(exact(), abs=0.01)
 
 
 def test_its_pymc_model_is_refused(mixed):

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import integrate, special, stats
+from scipy import integrate, stats
 
 import pymc_bridge as pb
 from pymc_bridge.model.audit import audit
@@ -38,7 +38,6 @@ SCALARS = {
     "Laplace": {"mu": 1, "b": 2},
     "LogNormal": {"mu": 1, "sigma": 2},
     "Logistic": {"mu": 1, "s": 2},
-    "LogitNormal": {"mu": 1, "sigma": 2},
     "Mixture": {"w": [0.3, 0.7], "comp_dists": pm.Gamma.dist([2, 3], 2)},
     "Moyal": {"mu": 1, "sigma": 2},
     "Normal": {"mu": 1, "sigma": 2},
@@ -60,6 +59,7 @@ SCALARS = {
 PRIORS = {
     "transformed": {
         "Dirichlet": {"a": [2, 3, 4]},
+        "LogitNormal": {"mu": 1, "sigma": 2},
         "StickBreakingWeights": {"alpha": 2, "K": 2},
         "VonMises": {"mu": 3, "kappa": 2},
     },
@@ -149,11 +149,10 @@ def test_scalar_prior_needs_no_correction(name):
     nodes = np.linspace(-14, 14, 8001)
     with pm.Model() as model:
         rv = getattr(pm, name)("x", **SCALARS[name])
-    whole_line = np.union1d(np.sinh(nodes), special.expit(nodes))  # LogitNormal has no transform to spread its ends
-    grid = whole_line if model.rvs_to_transforms[rv] is None else np.sinh(nodes / 4)
+    grid = np.sinh(nodes) if model.rvs_to_transforms[rv] is None else np.sinh(nodes / 4)
     snapshot = Snapshot(model)
     (log_density,) = snapshot.evaluate([model.logp()], {model.rvs_to_values[rv]: grid})
-    assert integrate.trapezoid(np.nan_to_num(np.exp(log_density)), x=grid) == pytest.approx(1, abs=1e-5)
+    assert integrate.simpson(np.nan_to_num(np.exp(log_density)), x=grid) == pytest.approx(1, abs=1e-5)
     assert not audit(snapshot, None, ()).unnormalised
     assert not list(missing_constants(snapshot))
 

@@ -32,23 +32,9 @@ def processes():
         yield pool
 
 
-class Watched:
-    """A failed job is run again here, so equal numbers alone would not show that the workers did it."""
-
-    def __init__(self, executor):
-        self.executor, self.futures = executor, []
-
-    def submit(self, *job):
-        self.futures.append(self.executor.submit(*job))
-        return self.futures[-1]
-
-    def did_the_work(self):
-        return self.futures and not any(future.exception() for future in self.futures)
-
-
 @pytest.fixture(params=["dask", "threads"])
 def executor(request):
-    return Watched(request.getfixturevalue(request.param))
+    return known.Watched(request.getfixturevalue(request.param))
 
 
 def test_density_batches(regression, executor):

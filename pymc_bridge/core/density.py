@@ -36,6 +36,10 @@ class Tally:
     undefined: int = 0
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
+    def __reduce__(self) -> tuple[type["Tally"], tuple[()]]:
+        """A job that is sent to another process counts afresh there."""
+        return Tally, ()
+
     def plan(self, n_more: int) -> None:
         self.planned = self.done + n_more
 
