@@ -21,7 +21,7 @@ from .identity import sketch
 from .model.audit import is_custom
 from .model.families import ingredients
 from .model.layout import quoted
-from .normalisation import Correction, corrections
+from .normalisation import Correction, corrected, corrections
 from .problem import Declarations, Problem, prepare
 from .runtime import Seed, generator, working
 
@@ -150,17 +150,15 @@ def _result(
     trace: Trace,
 ) -> xr.Dataset:
     snapshot, findings = problem.snapshot, problem.audit
-    correction = sum(c.value for c in found)
-    mcse = float(np.linalg.norm([integral.mcse if integral else 0, *(c.mcse for c in found)]))
+    total, mcse = corrected(log_integral, integral.mcse if integral else 0.0, found)
     fault = next(filter(None, [integral and integral.fault(), *(c.fault for c in found)]), None)
     cautions = [*_cautions(integral, mcse, settings), *(c.note for c in found if c.note)]
     cautions += [BAMBI_PRIORS] * problem.scaled_from_data
-    total = log_integral + correction
     scalars = {
         "log_marginal_likelihood": total,
         "mcse": mcse,
         "reliable": fault is None,
-        "correction": float(correction),
+        "correction": float(sum(c.value for c in found)),
         "log_jacobian": problem.log_jacobian,
         "n_evaluations": problem.tally.done,
         "n_parameters": problem.sample.layout.size,

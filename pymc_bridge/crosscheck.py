@@ -12,13 +12,13 @@ from .belonging import check_draws
 from .compute import settings_for
 from .core import rivals
 from .core.draws import Draws
-from .core.integrate import Integral, integrate
+from .core.integrate import integrate
 from .core.recipes import MAX_DENSE
 from .core.tempering import log_likelihood, stepping_stone
 from .core.weighting import Weights
 from .errors import BridgeError, warn
 from .model.trace import MIN_DRAWS
-from .normalisation import Correction, corrections, prior_draws, prior_space
+from .normalisation import Correction, corrected, corrections, prior_draws, prior_space
 from .problem import Declarations, Problem, Space, prepare
 from .runtime import Seed, generator, working
 
@@ -141,9 +141,10 @@ def _row(
     note: str = "",
     weights: Weights | None = None,
 ) -> Row:
+    value, mcse = corrected(*estimate, found)
     return {
-        "log_marginal": estimate[0] + sum(c.value for c in found),
-        "mcse": float(np.linalg.norm([estimate[1], *(c.mcse for c in found)])),
+        "log_marginal": value,
+        "mcse": mcse,
         "trustworthy": bool(trustworthy and np.isfinite(estimate).all()),
         "weight_ess": weights.ess if weights else np.nan,
         "largest_weight": weights.largest_share if weights else np.nan,
@@ -154,9 +155,7 @@ def _row(
 def _from_posterior(
     problem: Problem, draws: Draws, found: Sequence[Correction], rng: np.random.Generator, with_laplace: bool = True
 ) -> dict[str, Row]:
-    integral: Integral = integrate(
-        draws, problem.density, settings_for().for_terms(problem.n_terms), problem.hints, rng
-    )
+    integral = integrate(draws, problem.density, settings_for().for_terms(problem.n_terms), problem.hints, rng)
     fault = integral.fault() if with_laplace else None  # a few draws are meant to be seen struggling
     weighed = integral.main.run.weighed
     tame, sound = weighed.weights.tame, not (fault or weighed.proposal_only)

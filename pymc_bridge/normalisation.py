@@ -36,6 +36,11 @@ class Correction:
     fault: str | None = None
 
 
+def corrected(value: float, mcse: float, found: Sequence[Correction]) -> tuple[float, float]:
+    """An estimate and its error, with corrections whose errors are independent of it."""
+    return value + sum(c.value for c in found), float(np.linalg.norm([mcse, *(c.mcse for c in found)]))
+
+
 def corrections(problem: Problem, settings: Settings, rng: np.random.Generator) -> list[Correction]:
     snapshot, findings = problem.snapshot, problem.audit
     groups = [[graph] for graph in (*findings.unnormalised, *findings.prior_potentials)]

@@ -27,7 +27,7 @@ MIN_SHARED_SECONDS = 2e-3
 
 def run_all(jobs: Sequence[Callable[[], T]], executor: Executor | None) -> Iterator[T | Exception]:
     """Each job's result, or the exception that it raised, in order."""
-    futures = [None if executor is None else _submit(executor, _run, job) for job in jobs]
+    futures = [None if executor is None else _submit(executor, job) for job in jobs]
     try:
         for job, future in zip(jobs, futures, strict=True):
             try:
@@ -71,10 +71,10 @@ def remote(evaluate: Evaluate, executor: Executor) -> Evaluate:
     return evaluate_remotely
 
 
-def _submit(executor: Executor, function: Callable[[bytes], T], job: Callable[[], T]) -> "Future[T] | None":
+def _submit(executor: Executor, job: Callable[[], T]) -> "Future[T] | None":
     """A model needs cloudpickle, which the standard executors do not use."""
     with suppress(RuntimeError, TypeError, cloudpickle.pickle.PicklingError):
-        return executor.submit(function, cloudpickle.dumps(job))
+        return executor.submit(_run, cloudpickle.dumps(job))
     return None
 
 

@@ -8,13 +8,13 @@ import xarray as xr
 
 from ._compat import Trace, get_group, loo_elpd, new_trace
 from .core.density import Array
+from .core.weighting import MAX_PARETO_K
 from .errors import BridgeError
 from .model.density import GRAPH_LOCK
 from .model.rescale import private_copy
 from .model.trace import SAMPLE_DIMS, in_model_order
 from .problem import Problem
 
-MAX_PARETO_K = 0.7
 COLUMNS = ("elpd_loo", "elpd_loo_se", "loo_reliable")
 
 Score = tuple[float, float, bool]
