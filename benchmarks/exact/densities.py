@@ -4,7 +4,7 @@ The priors take the unconstrained value, as PyMC's transforms define it, and inc
 """
 
 import numpy as np
-from scipy.special import gammaln, log_expit
+from scipy.special import erfcx, gammaln, log_expit
 
 Real = float | np.ndarray
 
@@ -18,6 +18,20 @@ def normal(x: Real, mean: Real, sd: Real) -> Real:
 def student_t(x: Real, nu: float, mean: Real, scale: float) -> Real:
     constant = gammaln((nu + 1) / 2) - gammaln(nu / 2) - 0.5 * np.log(nu * np.pi) - np.log(scale)
     return constant - (nu + 1) / 2 * np.log1p(((x - mean) / scale) ** 2 / nu)
+
+
+def normal_laplace(x: Real, sd: Real, scale: Real) -> Real:
+    """The sum of a normal and a Laplace variable, both centred. Mills ratios keep it stable as the scale vanishes."""
+    ratios = sum(erfcx((sd / scale + sign * x / sd) / np.sqrt(2)) for sign in (-1, 1))
+    return np.log(ratios / (4 * scale)) - 0.5 * (x / sd) ** 2
+
+
+def poisson(count: Real, log_rate: Real) -> Real:
+    return count * log_rate - np.exp(log_rate) - gammaln(count + 1)
+
+
+def log_choose(n: Real, k: Real) -> Real:
+    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
 
 
 def half_normal_prior(log_x: Real, sd: float) -> Real:

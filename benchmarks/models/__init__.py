@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from benchmarks.models import grouped, held_out, regression, smooth
+from benchmarks.models import counts, funnels, grouped, hard_held_out, held_out, multimodal, regression, smooth
 from benchmarks.models.case import Builder, Case
 
 
@@ -35,6 +35,23 @@ SETS: dict[str, dict[str, Builder]] = {
         held_out.robust_regression,
         held_out.growth_curves,
         held_out.gamma_poisson,
+    ),
+    "hard": _by_name(
+        funnels.crossed_logistic,
+        funnels.reinforcement_learning,
+        counts.poisson_random_walk,
+        counts.disease_map,
+        funnels.laplace_effects,
+        multimodal.unequal_mixture,
+        multimodal.frequency_search,
+        funnels.beta_binomial,
+    ),
+    "hard-held-out": _by_name(
+        hard_held_out.measurement_error,
+        hard_held_out.production_frontier,
+        hard_held_out.clustered_survival,
+        hard_held_out.sensor_positions,
+        hard_held_out.dose_response,
     ),
     "scaling": {f"hierarchy_{size}": partial(grouped.hierarchy, size - 3) for size in (1_000, 10_000)},
 }
