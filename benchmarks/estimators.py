@@ -11,7 +11,9 @@ import pymc_bridge as pb
 from benchmarks import r_peer
 from benchmarks.records import Measurement
 from benchmarks.sampling import CORES, Trace
-from pymc_bridge.problem import prepare
+from pymc_bridge.pipeline.problem import prepare
+from pymc_bridge.pipeline.runtime import running
+from pymc_bridge.pipeline.target import posterior_target
 
 SMC_CHAINS = 4
 
@@ -51,7 +53,9 @@ def measure_r(model: pm.Model, trace: Trace, seed: int, method: str, rscript: st
         problem = prepare(trace.idata, model)
     except pb.BridgeError as error:
         return Measurement(refusal=str(error))
-    estimate, n_evaluations = r_peer.bridge_sampler(problem.sample.x, problem.density.value, method, seed, rscript)
+    with running() as runtime:
+        density = posterior_target(problem, runtime).density
+        estimate, n_evaluations = r_peer.bridge_sampler(problem.sample.x, density.value, method, seed, rscript)
     return Measurement(estimate, n_evaluations=n_evaluations)
 
 

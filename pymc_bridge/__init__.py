@@ -2,22 +2,22 @@
 
 import pymc as _pm
 
-from .averaging import average_predictions
-from .comparison import compare
-from .compute import compute_log_marginal
-from .crosscheck import compare_estimators, estimators_by_draws
-from .errors import BridgeError, BridgeWarning
-from .external.sampling import BridgeResult, bridge_sampling
-from .plots.comparison import plot_compare, plot_sensitivity
-from .plots.diagnostics import plot_chains, plot_diagnostics, plot_iterations, plot_overlap
-from .plots.estimators import plot_estimators, plot_estimators_by_draws
-from .repeats import pool
-from .restriction import restrict
-from .results import VERSIONS as _VERSIONS
-from .sensitivity import prior_sensitivity
-from .terms import inclusion
-from .text.report import report
-from .text.summary import summary
+from pymc_bridge.analyses.estimators import compare_estimators, estimators_by_draws
+from pymc_bridge.analyses.restriction import restrict
+from pymc_bridge.analyses.sensitivity import prior_sensitivity
+from pymc_bridge.comparison.averaging import average_predictions
+from pymc_bridge.comparison.inclusion import inclusion
+from pymc_bridge.comparison.table import compare
+from pymc_bridge.compute import compute_log_marginal
+from pymc_bridge.errors import BridgeError, BridgeWarning
+from pymc_bridge.external.sampling import BridgeResult, bridge_sampling
+from pymc_bridge.plots.comparison import plot_compare, plot_sensitivity
+from pymc_bridge.plots.diagnostics import plot_chains, plot_diagnostics, plot_iterations, plot_overlap
+from pymc_bridge.plots.estimators import plot_estimators, plot_estimators_by_draws
+from pymc_bridge.results.group import VERSIONS as _VERSIONS
+from pymc_bridge.results.pooling import pool
+from pymc_bridge.text.report import report
+from pymc_bridge.text.summary import summary
 
 __version__ = _VERSIONS["pymc-bridge"]
 __all__ = [

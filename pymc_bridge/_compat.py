@@ -13,7 +13,7 @@ Trace = Any
 Model = Any  # on PyMC 6 a frozen model is not a `pm.Model`
 
 TRACE_TYPES = (az.InferenceData, xr.DataTree) if _GENERATION_5 else (xr.DataTree,)
-MODEL_TYPE = pm.Model if _GENERATION_5 else pm.model.core.BaseModel
+MODEL_TYPE = getattr(pm.model.core, "BaseModel", pm.Model)  # new in PyMC 6.3
 
 
 def get_group(trace: Trace, name: str) -> xr.Dataset | None:

@@ -1,38 +1,29 @@
 """The main job: model and trace -> density and draws -> estimate -> group."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
-from numbers import Integral as Whole
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from . import results
-from ._compat import Trace, get_group, new_trace, set_group
-from .belonging import check_draws
-from .core.draws import Draws
-from .core.integrate import Integral, integrate
-from .core.recipes import check_dense_size
-from .core.settings import MAX_BUDGET, Settings
-from .errors import BridgeError, warn
-from .identity import sketch
-from .model.audit import is_custom
-from .model.families import ingredients
-from .model.layout import quoted
-from .normalisation import Correction, corrected, corrections
-from .problem import Declarations, Problem, prepare
-from .runtime import Seed, generator, working
-
-METHODS = ("auto", "normal", "warp3")
-MIN_EVALUATIONS = 1000
-# Below this share of the mass, a mode that no chain visited does not distort a summary.
-NOTABLE_SHARE = 0.01
-BAMBI_PRIORS = (
-    "Default priors: Bambi scaled some priors from the data. A Bayes factor depends on them, "
-    "so set your own, or check them with prior_sensitivity."
-)
+from pymc_bridge._compat import Trace, new_trace, set_group
+from pymc_bridge.core.draws import Draws
+from pymc_bridge.core.integrate import integrate
+from pymc_bridge.core.proposals.candidates import check_dense_size
+from pymc_bridge.core.settings import Settings
+from pymc_bridge.errors import BridgeError, warn
+from pymc_bridge.model.inference import fixed_log_likelihood
+from pymc_bridge.pipeline.corrections import corrections
+from pymc_bridge.pipeline.declarations import Declarations
+from pymc_bridge.pipeline.mode_hints import mode_hints
+from pymc_bridge.pipeline.options import settings_for
+from pymc_bridge.pipeline.problem import Problem, prepare
+from pymc_bridge.pipeline.runtime import Seed, generator, running
+from pymc_bridge.pipeline.target import Target, posterior_target
+from pymc_bridge.pipeline.trace_checks import check_draws
+from pymc_bridge.results.build import build_result
+from pymc_bridge.results.group import GROUP, messages_of
 
 
 def compute_log_marginal(
@@ -95,115 +86,37 @@ def compute_log_marginal(
     """
     settings, rng = settings_for(method, target_mcse, max_evaluations), generator(random_seed)
     declarations = Declarations(potentials, improper, transformed, compile_kwargs)
-    with working(progressbar) as tally:
-        problem = prepare(idata, model, declarations, executor=executor, tally=tally)
-        result = estimate(problem, settings, rng, idata)
-    if messages := results.record(result, "messages"):
-        warn(" ".join(messages))
+    with running(progressbar, executor) as runtime:
+        target = posterior_target(prepare(idata, model, declarations), runtime)
+        result = estimate(target, settings, rng, idata)
+    warn(messages_of(result))
     if not extend_inferencedata:
         return result
     idata = new_trace({}) if idata is None else idata
-    set_group(idata, results.GROUP, result)
+    set_group(idata, GROUP, result)
     return idata
 
 
-def settings_for(method: str = "auto", target_mcse: float = 0.01, max_evaluations: int | None = None) -> Settings:
-    if method not in METHODS:
-        raise BridgeError(f"method must be one of {METHODS}, not {method!r}. See compare_estimators for others.")
-    if not (isinstance(target_mcse, Real) and target_mcse > 0):
-        raise BridgeError(f"target_mcse must be a positive number, not {target_mcse!r}.")
-    if max_evaluations is not None and not (isinstance(max_evaluations, Whole) and max_evaluations >= MIN_EVALUATIONS):
-        raise BridgeError(f"max_evaluations must be an integer of at least {MIN_EVALUATIONS}, not {max_evaluations!r}.")
-    return Settings(method, float(target_mcse), int(max_evaluations or MAX_BUDGET))
-
-
 def estimate(
-    problem: Problem, settings: Settings, rng: np.random.Generator, trace: Trace = None, draws: Draws | None = None
+    target: Target, settings: Settings, rng: np.random.Generator, trace: Trace = None, draws: Draws | None = None
 ) -> xr.Dataset:
-    """The result for a problem. `draws` stand in for its own, and have been checked by the caller."""
-    size = problem.sample.layout.size
+    """The result for a posterior. Any `draws` replace those of the trace, and have been checked by the caller."""
+    problem = target.problem
     if settings.method != "auto":
-        check_dense_size(size)
-    if size and draws is None:
-        check_draws(problem)
-    found = corrections(problem, settings, rng)
-    if not size:
-        return _result(problem, None, _exact_value(problem), found, settings, trace)
-    settings = settings.for_terms(problem.n_terms)
-    integral = integrate(draws or problem.draws, problem.density, settings, problem.hints, rng)
-    return _result(problem, integral, integral.log_marginal, found, settings, trace)
+        check_dense_size(problem.n_parameters)
+    if problem.n_parameters and draws is None:
+        check_draws(target)
+    found = corrections(target, settings, rng)
+    if not problem.n_parameters:
+        return build_result(target, _exact_value(problem), found, settings, trace)
+    settings = settings.for_cost(problem.n_factors)
+    integral = integrate(draws or target.draws, target.density, settings, mode_hints(target), rng)
+    integral.verdict.raise_if_refused()
+    return build_result(target, integral, found, settings, trace)
 
 
 def _exact_value(problem: Problem) -> float:
-    value = float(problem.snapshot.evaluate([problem.snapshot.model.logp()])[0])
+    value = float(fixed_log_likelihood(problem.snapshot).sum())
     if not np.isfinite(value):
         raise BridgeError("The model gives the data a probability of zero. Check its parameters and the data.")
     return value
-
-
-def _result(
-    problem: Problem,
-    integral: Integral | None,
-    log_integral: float,
-    found: Sequence[Correction],
-    settings: Settings,
-    trace: Trace,
-) -> xr.Dataset:
-    snapshot, findings = problem.snapshot, problem.audit
-    total, mcse = corrected(log_integral, integral.mcse if integral else 0.0, found)
-    fault = next(filter(None, [integral and integral.fault(), *(c.fault for c in found)]), None)
-    cautions = [*_cautions(integral, mcse, settings), *(c.note for c in found if c.note)]
-    cautions += [BAMBI_PRIORS] * problem.scaled_from_data
-    scalars = {
-        "log_marginal_likelihood": total,
-        "mcse": mcse,
-        "reliable": fault is None,
-        "correction": float(sum(c.value for c in found)),
-        "log_jacobian": problem.log_jacobian,
-        "n_evaluations": problem.tally.done,
-        "n_parameters": problem.sample.layout.size,
-        "n_chains": problem.sample.x.shape[0],
-        "n_draws": problem.sample.x.shape[1],
-    }
-    offset = total - integral.main.run.weighed.best.log_marginal if integral else 0.0
-    custom = [rv for rv in snapshot.observations if is_custom(rv, ingredients(rv, snapshot.model))]
-    written = [*custom, *findings.likelihood_potentials]
-    notes = [f"The density of {quoted(written)} is taken as written, with all its constants."] * bool(written)
-    notes += [f"{quoted(findings.periodic)} was integrated over one period."] * bool(findings.periodic)
-    return results.build(
-        scalars,
-        results.diagnostics_of(integral, offset, problem.sample.chains),
-        method=settings.method if integral else "exact",
-        proposal=integral.main.run.name if integral else "none",
-        messages=[fault] if fault else cautions,
-        notes=notes + cautions * bool(fault),
-        corrections=[{"reason": c.reason, "value": c.value, "mcse": c.mcse} for c in found],
-        probes=problem.probes,
-        **problem.records,
-        draws=sketch(get_group(trace, "posterior"), [rv.name for rv in snapshot.model.free_RVs]),
-    )
-
-
-def _cautions(integral: Integral | None, mcse: float, settings: Settings) -> Iterator[str]:
-    """What the reader of a reliable result must still know."""
-    if integral is None:
-        return
-    if integral.unvisited_share > NOTABLE_SHARE:
-        yield (
-            f"Unvisited modes: {integral.unvisited_share:.0%} of the mass lies in modes that no chain visited "
-            f"({integral.n_modes} modes in all). The estimate includes it; your posterior summaries miss it."
-        )
-    elif integral.misallocated_share > 10 * NOTABLE_SHARE:
-        yield (
-            f"Several modes: the chains cover {integral.n_modes} modes in the wrong proportions. "
-            "The estimate allows for that; your posterior summaries do not."
-        )
-    if max(region.r_hat for region in integral.regions) > 1.2:
-        yield "Poor draws: the chains have not converged. The estimate does not rest on them; your summaries do."
-    if mcse > settings.target_mcse:
-        factor = int(np.ceil((mcse / settings.target_mcse) ** 2))
-        yield (
-            f"Target missed: the error is {mcse:.2g}, above target_mcse={settings.target_mcse:g}. About "
-            f"{(factor - 1) * len(integral.main.draws):,} more posterior draws, with "
-            f"max_evaluations={factor * settings.max_evaluations}, would meet it."
-        )

@@ -1,6 +1,7 @@
 """The one exception and the one warning that the package raises."""
 
 import warnings
+from collections.abc import Sequence
 
 
 class BridgeError(ValueError):
@@ -11,6 +12,7 @@ class BridgeWarning(UserWarning):
     """Something that the reader of a result must know, such as why it is unreliable."""
 
 
-def warn(message: str) -> None:
-    """Warn at the line that called the public function which calls this one."""
-    warnings.warn(message, BridgeWarning, stacklevel=3)
+def warn(messages: Sequence[object]) -> None:
+    """Give any messages as one warning, at the line that called the public function which calls this one."""
+    if messages:
+        warnings.warn("\n".join(map(str, messages)), BridgeWarning, stacklevel=3)

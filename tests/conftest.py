@@ -1,6 +1,7 @@
 import logging
 
 import matplotlib
+import matplotlib.pyplot as plt
 import pytensor
 import pytest
 from hypothesis import settings
@@ -23,3 +24,9 @@ def _regression():
 def regression(_regression):
     """A fit whose trace the test may change."""
     return _regression._replace(idata=_regression.idata.copy())
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    plt.close("all")

@@ -5,14 +5,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 import xarray as xr
+from hypothesis import strategies as st
 from scipy import special, stats
 
 import pymc_bridge as pb
 from pymc_bridge._compat import get_group, new_trace
+from pymc_bridge.messages import Code, Message
+from pymc_bridge.results.group import amended, message_records
 
 SHAPE = (4, 500)
 # The log density of 0.7 under a unit normal whose mean is a unit normal.
 CORE = stats.norm.logpdf(0.7, 0, np.sqrt(2))
+
+
+rngs = st.integers(0, 2**31).map(np.random.default_rng)
 
 
 class Fit(NamedTuple):
@@ -141,6 +147,11 @@ def core_trace(**draws):
 def made_up(value, mcse=0.01):
     """A result with given numbers, for tests of what is done with results."""
     return _TEMPLATE.assign(log_marginal_likelihood=float(value), mcse=float(mcse))
+
+
+def unreliable():
+    reason = Message(Code.poor_overlap, "made up.", "")
+    return amended(made_up(0), {"reliable": False}, message_records([reason]))
 
 
 _TEMPLATE = compute(None, point_null().model)

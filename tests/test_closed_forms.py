@@ -3,7 +3,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from pytensor.graph import Apply, Op
-from scipy import stats
+from scipy import special, stats
 
 import pymc_bridge as pb
 from tests import known
@@ -19,13 +19,13 @@ def test_closed_form(case, method, largest_mcse):
     assert_right(compute(idata, model, method=method, target_mcse=largest_mcse), exact, largest_mcse)
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_closed_forms_depend_on_the_jacobian(case, monkeypatch):
-    idata, model, exact = case()
+def test_closed_forms_depend_on_the_jacobian(monkeypatch):
+    """Without it, the Beta(4, 11) posterior on the logit scale becomes Beta(3, 10), with a known mass."""
+    _, model, exact = known.beta_binomial()
     logp = model.logp
-    monkeypatch.setattr(model, "logp", lambda vars, jacobian: logp(vars, jacobian=False))
-    with pytest.raises((AssertionError, pb.BridgeError, pb.BridgeWarning)):
-        assert_right(compute(idata, model), exact)
+    monkeypatch.setattr(model, "logp", lambda **options: logp(**options | {"jacobian": False}))
+    idata = known.trace_of(p=np.random.default_rng(0).beta(3, 10, known.SHAPE))
+    assert_right(compute(idata, model), exact + special.betaln(3, 10) - special.betaln(4, 11))
 
 
 def test_point_null_is_exact():

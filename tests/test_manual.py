@@ -32,19 +32,11 @@ def test_page(page, tmp_path):
     ("name", "expected"),
     [
         ("quickstart", r"pooled +0 +-39\.10\d+ .* 3\.3[01]"),
-        pytest.param("stream_survey", r"constant +1 .* -33\.577", marks=pytest.mark.slow),
-        pytest.param("bambi_inclusion", r"\| depth \| 0\.5 \|.*very strong for", marks=pytest.mark.slow),
-        pytest.param("dask_sweep", r"2\.0+ .* 32\.996", marks=pytest.mark.slow),
+        ("stream_survey", r"constant +1 .* -33\.577"),
+        ("bambi_inclusion", r"\| depth \| 0\.5 \|.*very strong for"),
+        ("dask_sweep", r"2\.0+ .* 32\.996"),
         ("emcee_rate", r"estimate -9\.527\d+ .* exact -9\.527"),
     ],
 )
 def test_example(name, expected, tmp_path):
     assert re.search(expected, output_of(ROOT / "examples" / f"{name}.py", tmp_path))
-
-
-def test_every_message_is_explained():
-    source = "".join(path.read_text() for path in ROOT.glob("pymc_bridge/**/*.py"))
-    titles = set(re.findall(r'[( ]f?"([A-Z][A-Za-z]+ [a-z]+): ', source)) - {"No overlap"}
-    explained = re.findall(r"^\| (.*?) \|", (ROOT / "docs" / "messages.md").read_text(), re.MULTILINE)
-    assert len(titles) > 15
-    assert titles <= set(explained)

@@ -1,11 +1,11 @@
-"""Carries bounded coordinates to the whole real line, with the Jacobian."""
+"""Maps bounded coordinates to the whole real line, with the Jacobian."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
-from .density import Array, Density
+from pymc_bridge.core.density import Array, Density
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Bounds:
         x[..., both] = self.lower[both] + (x[..., both] - self.lower[both]) % (self.upper - self.lower)[both]
         return x
 
-    def release(self, x: Array) -> Array:
+    def unconstrain(self, x: Array) -> Array:
         if self.unbounded:
             return x
         y, both, (one, bound, sign) = x.copy(), self._both, self._one
@@ -54,7 +54,7 @@ class Bounds:
         y[..., both] = np.log(x[..., both] - self.lower[both]) - np.log(self.upper[both] - x[..., both])
         return y
 
-    def confine(self, y: Array) -> Array:
+    def constrain(self, y: Array) -> Array:
         x, both, (one, bound, sign) = y.copy(), self._both, self._one
         x[:, one] = bound + sign * np.exp(y[:, one])
         x[:, both] = self.lower[both] + (self.upper - self.lower)[both] * special.expit(y[:, both])
@@ -67,14 +67,14 @@ class Bounds:
         both = self._both
         return np.log((self.upper - self.lower)[both]) + special.log_expit(y[:, both]) + special.log_expit(-y[:, both])
 
-    def released(self, density: Density) -> Density:
-        """The density of the released coordinates."""
+    def unconstrained(self, density: Density) -> Density:
+        """The density of the unconstrained coordinates."""
         if self.unbounded:
             return density
         both, (one, _, sign), inside = self._both, self._one, density.inside
 
         def evaluate(y: Array, with_gradient: bool) -> tuple[Array, Array]:
-            x = self.confine(y)
+            x = self.constrain(y)
             # Rounding can put a far point on a bound, where the density need not be defined.
             within = ((self.lower < x) & (x < self.upper)).all(1)
             values, gradient = np.full(len(y), -np.inf), np.zeros(y.shape)
@@ -85,4 +85,4 @@ class Bounds:
             gradient[:, both] = gradient[:, both] * np.exp(self._log_slopes(y)) - np.tanh(y[:, both] / 2)
             return values + self.log_jacobian(y), gradient
 
-        return replace(density, evaluate=evaluate, inside=inside and (lambda y: inside(self.confine(y))))
+        return replace(density, evaluate=evaluate, inside=inside and (lambda y: inside(self.constrain(y))))

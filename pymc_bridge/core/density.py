@@ -1,6 +1,7 @@
 """An unnormalised log density on R^d, evaluated in batches."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,8 @@ Evaluate = Callable[[Array, bool], tuple[Array, Array]]
 
 BATCH_ELEMENTS = 2**17
 BATCH_ROWS = 2048
+# The least work that is given to a thread. Starting one takes a tenth of this.
+MIN_THREAD_SECONDS = 1e-3
 
 
 def batches(n_rows: int, row_size: int) -> list[slice]:
@@ -27,7 +30,7 @@ def batches(n_rows: int, row_size: int) -> list[slice]:
 
 
 @dataclass
-class Tally:
+class EvaluationCounter:
     """Counts the evaluations of one job, and reports (done, planned) as they pass."""
 
     report: Callable[[int, int], None] = lambda done, planned: None
@@ -36,9 +39,9 @@ class Tally:
     undefined: int = 0
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def __reduce__(self) -> tuple[type["Tally"], tuple[()]]:
-        """A job that is sent to another process counts afresh there."""
-        return Tally, ()
+    def __reduce__(self) -> tuple[type["EvaluationCounter"], tuple[()]]:
+        """A job that is sent to another process starts a new count there."""
+        return EvaluationCounter, ()
 
     def plan(self, n_more: int) -> None:
         self.planned = self.done + n_more
@@ -50,20 +53,21 @@ class Tally:
             self.report(self.done, max(self.done, self.planned))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Density:
-    """A log density, optionally set to zero outside the region where `inside` holds."""
+    """A log density, optionally set to zero outside the set where `inside` holds."""
 
     evaluate: Evaluate
     has_gradient: bool
     workers: int = 1
-    tally: Tally = field(default_factory=Tally)
+    counter: EvaluationCounter = field(default_factory=EvaluationCounter)
     inside: Callable[[Array], Array] | None = None
+    _seconds_per_row: float = field(default=0.0, init=False)
 
     def __call__(self, x: Array, with_gradient: bool = False) -> tuple[Array, Array]:
-        values, gradients = self.evaluate(x, with_gradient)
+        values, gradients = self._evaluate(x, with_gradient)
         undefined = ~(values < np.inf)
-        self.tally.add(len(x), int(undefined.sum()))
+        self.counter.add(len(x), int(undefined.sum()))
         zero = undefined if self.inside is None else undefined | ~self.inside(x)
         return np.where(zero, -np.inf, values), gradients
 
@@ -71,9 +75,9 @@ class Density:
         return self(x)[0]
 
     def gradient(self, x: Array) -> Array:
-        """The gradient, which ignores the region and is zero where it is not finite."""
-        gradients = self.evaluate(x, True)[1]
-        self.tally.add(len(x), 0)
+        """The gradient, which ignores `inside` and is zero where it is not finite."""
+        gradients = self._evaluate(x, True)[1]
+        self.counter.add(len(x), 0)
         finite = np.isfinite(gradients)
         return gradients if finite.all() else np.where(finite, gradients, 0.0)
 
@@ -83,9 +87,9 @@ class Density:
         def evaluate(x: Array, with_gradient: bool) -> tuple[Array, Array]:
             values = self.evaluate(x, False)[0]
             moves = np.diag(steps) if with_gradient else np.empty((0, len(steps)))
-            self.tally.add(len(x) * len(moves), 0)
+            self.counter.add(len(x) * len(moves), 0)
             slopes = [(self.evaluate(x + move, False)[0] - values) / move.sum() for move in moves]
-            return values, np.transpose(slopes)
+            return values, np.reshape(slopes, (len(moves), len(x))).T
 
         return self if self.has_gradient else replace(self, evaluate=evaluate, has_gradient=True)
 
@@ -94,10 +98,25 @@ class Density:
         return replace(self, inside=inside if outer is None else lambda x: outer(x) & inside(x))
 
     def map(self, job: Callable[[T], U], items: Iterable[T]) -> list[U]:
-        """Run jobs that evaluate this density, side by side where it allows that."""
+        """Run jobs that evaluate this density on its threads. A job's own calls stay on its thread."""
         quiet_job = np.errstate(all="ignore")(job)  # far tails overflow, and count as zero
         items = list(items)
-        if self.workers == 1 or len(items) == 1:
+        if self.workers == 1 or len(items) == 1 or _in_worker():
             return [quiet_job(item) for item in items]
-        with ThreadPoolExecutor(self.workers) as pool:
+        with ThreadPoolExecutor(self.workers, thread_name_prefix=__name__) as pool:
             return list(pool.map(quiet_job, items))
+
+    def _evaluate(self, x: Array, with_gradient: bool) -> tuple[Array, Array]:
+        """Split a slow batch among the threads. No row's result depends on the split."""
+        n_parts = min(self.workers, len(x), int(len(x) * self._seconds_per_row / MIN_THREAD_SECONDS))
+        if n_parts > 1 and not _in_worker():
+            parts = self.map(lambda part: self.evaluate(part, with_gradient), np.array_split(x, n_parts))
+            values, gradients = zip(*parts, strict=True)
+            return np.concatenate(values), np.concatenate(gradients)
+        start, result = time.thread_time(), self.evaluate(x, with_gradient)
+        self._seconds_per_row = min(self._seconds_per_row or np.inf, (time.thread_time() - start) / max(len(x), 1))
+        return result
+
+
+def _in_worker() -> bool:
+    return threading.current_thread().name.startswith(__name__)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .density import Array, Density, batches
+from pymc_bridge.core.density import Array, Density, batches
 
 MAD_TO_SD = 1.4826
 
@@ -53,7 +53,7 @@ class Draws:
 
     @cached_property
     def widths(self) -> Array:
-        """A length for each coordinate: its spread within a mode, where gradients tell."""
+        """A length for each coordinate: its spread, or its conditional spread where there is a gradient."""
         sample = self.thinned(200)
         spread = sample.x.std(0) + 1e-300
         return spread if sample.gradient is None else np.minimum(spread, conditional_widths(sample.gradient))

@@ -2,47 +2,57 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from scipy import sparse, special
 
-from ..errors import BridgeError
-from . import hmc
-from .density import Array, Density
-from .draws import Draws
-from .estimator import Run, bridge
-from .modes.partition import Partition, visited_modes
-from .modes.search import Search
-from .modes.symmetry import Symmetry, find_symmetry
-from .settings import Settings
-from .statistics import r_hat
-from .textbook import textbook_bridge
-from .verdict import DOUBTFUL_R_HAT, judge
+from pymc_bridge.core.bridge.adaptive import Run, adaptive_bridge
+from pymc_bridge.core.bridge.estimate import BridgeEstimate
+from pymc_bridge.core.bridge.textbook import textbook_bridge
+from pymc_bridge.core.density import Array, Density
+from pymc_bridge.core.diagnostics import MAX_R_HAT, MINOR_SHARE, Diagnostics, Verdict, judge, worst
+from pymc_bridge.core.draws import Draws
+from pymc_bridge.core.modes.partition import Partition, visited_modes
+from pymc_bridge.core.modes.search import Search
+from pymc_bridge.core.modes.symmetry import Symmetry, find_symmetry
+from pymc_bridge.core.numerics import hmc
+from pymc_bridge.core.numerics.statistics import pareto_k, r_hat
+from pymc_bridge.core.settings import Settings
+from pymc_bridge.errors import BridgeError
 
 MAX_MODES = 32
 MAX_SEARCHES = 6
 # A region with fewer of the user's draws gets its own.
 MIN_REGION_DRAWS = 200
-# A fault in a region with less of the mass than this cannot move the total by its error.
-MINOR_SHARE = 1e-4
 
 
 @dataclass(frozen=True)
-class Hints:
-    """Where other modes may be: at images under `swaps`, or uphill from `scatter`'s points."""
+class ModeHints:
+    """Where other modes may be: at images under `swaps`, or uphill from the points of `draw_starts`."""
 
     swaps: Sequence[sparse.csr_array] = ()
-    scatter: Callable[[int, np.random.Generator], Array] | None = None
+    draw_starts: Callable[[int, np.random.Generator], Array] | None = None
 
 
 @dataclass(frozen=True)
 class Region:
+    """The part of the space around one mode."""
+
     run: Run
     draws: Draws
     r_hat: float
     n_user_draws: int
     n_copies_visited: int
+
+    @property
+    def estimate(self) -> BridgeEstimate:
+        return self.run.estimate
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        return self.estimate.diagnostics(self.draws, self.r_hat)
 
 
 @dataclass(frozen=True)
@@ -50,25 +60,48 @@ class Integral:
     regions: Sequence[Region]
     n_copies: int  # of each region, by symmetry
 
-    @property
-    def _log_masses(self) -> Array:
-        return np.array([region.run.weighed.best.log_marginal for region in self.regions])
-
-    @property
-    def shares(self) -> Array:
-        return special.softmax(self._log_masses)
+    def pooled(self, estimator: Callable[[BridgeEstimate], tuple[float, float]]) -> tuple[float, float]:
+        """The log of the total and its error, from those of each region."""
+        log_masses, errors = np.transpose([estimator(region.estimate) for region in self.regions])
+        log_total = special.logsumexp(log_masses) + np.log(self.n_copies)
+        return float(log_total), float(np.linalg.norm(special.softmax(log_masses) * errors))
 
     @property
     def log_marginal(self) -> float:
-        return float(special.logsumexp(self._log_masses) + np.log(self.n_copies))
+        return self.pooled(attrgetter("log_marginal", "mcse"))[0]
 
     @property
     def mcse(self) -> float:
-        return float(np.linalg.norm(self.shares * [region.run.weighed.mcse for region in self.regions]))
+        return self.pooled(attrgetter("log_marginal", "mcse"))[1]
 
     @property
-    def main(self) -> Region:
-        return self.regions[int(self._log_masses.argmax())]
+    def _shares(self) -> Array:
+        return special.softmax([region.estimate.log_marginal for region in self.regions])
+
+    @property
+    def _heaviest(self) -> Region:
+        return self.regions[int(self._shares.argmax())]
+
+    @property
+    def estimate(self) -> BridgeEstimate:
+        """That of the heaviest region."""
+        return self._heaviest.estimate
+
+    @property
+    def proposal_name(self) -> str:
+        return self._heaviest.run.name
+
+    @property
+    def n_draws(self) -> int:
+        return len(self._heaviest.draws)
+
+    @property
+    def used_user_draws(self) -> bool:
+        return self._heaviest.n_user_draws == self.n_draws
+
+    @property
+    def r_hat(self) -> float:
+        return max(region.r_hat for region in self.regions)
 
     @property
     def n_modes(self) -> int:
@@ -76,48 +109,52 @@ class Integral:
 
     @property
     def unvisited_share(self) -> float:
-        return float(self.shares @ [1 - region.n_copies_visited / self.n_copies for region in self.regions])
+        return float(self._shares @ [1 - region.n_copies_visited / self.n_copies for region in self.regions])
 
     @property
     def misallocated_share(self) -> float:
-        """How much of the draws would have to move for each region to have its due."""
+        """The total variation distance between the regions' shares of the draws and of the mass."""
         counts = np.array([region.n_user_draws for region in self.regions])
-        return float(np.abs(counts / counts.sum() - self.shares).sum() / 2)
+        return float(np.abs(counts / counts.sum() - self._shares).sum() / 2)
 
     @property
     def path(self) -> Array:
         """The iterates of the heaviest region, moved so that they end at the total."""
-        best = self.main.run.weighed.best
-        return best.path + (self.log_marginal - best.log_marginal)
+        estimate = self.estimate
+        return estimate.optimal.path + (self.log_marginal - estimate.log_marginal)
 
     @property
-    def diagnostics(self) -> dict[str, Any]:
-        weighed = self.main.run.weighed
+    def statistics(self) -> dict[str, Any]:
+        """The diagnostics that users see."""
+        estimate = self.estimate
         return {
-            "converged": bool(weighed.best.converged),
-            "n_iter": len(weighed.best.path),
+            "converged": bool(estimate.optimal.converged),
+            "n_iter": len(self.path),
             "n_modes": self.n_modes,
-            "overlap": min(weighed.even.overlap, 1.0),
-            "pareto_k_proposal": weighed.weights.pareto_k,
-            "pareto_k_posterior": weighed.posterior_pareto_k,
-            "weight_ess": weighed.weights.ess,
-            "largest_weight": weighed.weights.largest_share,
-            "r_hat": self.main.r_hat,
+            "overlap": estimate.overlap,
+            "pareto_k_proposal": estimate.weights.pareto_k,
+            "pareto_k_posterior": pareto_k(-estimate.ratios.posterior),
+            "weight_ess": estimate.weights.ess,
+            "largest_weight": estimate.weights.largest_share,
+            "r_hat": self._heaviest.r_hat,
         }
 
-    def fault(self) -> str | None:
-        """Why the result is unreliable, if it is."""
-        weighty = (region for region, share in zip(self.regions, self.shares, strict=True) if not share < MINOR_SHARE)
-        return next(filter(None, (judge(region.run, region.draws, region.r_hat) for region in weighty)), None)
+    @property
+    def verdict(self) -> Verdict:
+        """The worst among the regions that are not negligible."""
+        shares = zip(self.regions, self._shares, strict=True)
+        return worst(judge(region.diagnostics) for region, share in shares if not share < MINOR_SHARE)
 
 
-def integrate(draws: Draws, density: Density, settings: Settings, hints: Hints, rng: np.random.Generator) -> Integral:
+def integrate(
+    draws: Draws, density: Density, settings: Settings, hints: ModeHints, rng: np.random.Generator
+) -> Integral:
     """Each region's mass comes from the density, never from its share of the draws."""
     symmetry = find_symmetry(draws, density, hints.swaps)
     cell_density, cells = density, np.zeros(len(draws), int)
     if symmetry is not None:
         cell_density, cells = density.within(symmetry.inside), symmetry.cell(draws.x)
-        draws = Draws.of_rows(symmetry.fold(draws.x), draws.chain, density)
+        draws = Draws.of_rows(symmetry.canonicalise(draws.x), draws.chain, density)
     modes = visited_modes(draws, density)
     starts = _starts(modes, hints, 1, rng)
     for search_round in range(MAX_SEARCHES):
@@ -135,13 +172,13 @@ def integrate(draws: Draws, density: Density, settings: Settings, hints: Hints, 
     )
 
 
-def _starts(modes: Sequence[Array], hints: Hints, effort: int, rng: np.random.Generator) -> Array:
-    """Images of the modes, and scattered points: fewer of each in a large model, where climbs cost more."""
+def _starts(modes: Sequence[Array], hints: ModeHints, effort: int, rng: np.random.Generator) -> Array:
+    """Images of the modes, and drawn points: fewer of each in a large model, where optimising costs more."""
     size = modes[0].shape[1]
     n = effort * int(np.clip(1024 // size, 3, 48))
     images = np.array([swap @ x[len(x) // 2] for x in modes for swap in hints.swaps]).reshape(-1, size)
-    scattered = images[:0] if hints.scatter is None else hints.scatter(n, rng)
-    return np.vstack([rng.permutation(images)[:n], scattered])
+    drawn = images[:0] if hints.draw_starts is None else hints.draw_starts(n, rng)
+    return np.vstack([rng.permutation(images)[:n], drawn])
 
 
 def _search(
@@ -152,8 +189,8 @@ def _search(
     symmetry: Symmetry | None,
     rng: np.random.Generator,
 ) -> list[Array]:
-    fold = np.asarray if symmetry is None else symmetry.fold
-    search = Search(density, fold, [region.run for region in regions], modes, regions[0].draws.widths)
+    canonicalise = np.asarray if symmetry is None else symmetry.canonicalise
+    search = Search(density, canonicalise, [region.run for region in regions], modes, regions[0].draws.widths)
     return [draws.x for draws in search.new_modes(starts, MAX_MODES - len(modes), rng)]
 
 
@@ -181,7 +218,7 @@ def _bridge_region(
     draws: Draws, density: Density, settings: Settings, cells: Array, rng: np.random.Generator
 ) -> Region:
     sample = draws.thinned(max(1000, 2**20 // draws.size))
-    worst = float(r_hat(np.column_stack([sample.x, sample.log_density]), sample.chain).max())
-    settings = replace(settings, doubt_draws=settings.doubt_draws or worst > DOUBTFUL_R_HAT)
-    estimator = bridge if settings.method == "auto" else textbook_bridge
-    return Region(estimator(draws, density, settings, rng), draws, worst, len(cells), len(np.unique(cells)))
+    largest = float(r_hat(np.column_stack([sample.x, sample.log_density]), sample.chain).max())
+    settings = replace(settings, distrust_draws=settings.distrust_draws or largest > MAX_R_HAT)
+    estimator = adaptive_bridge if settings.method == "auto" else textbook_bridge
+    return Region(estimator(draws, density, settings, rng), draws, largest, len(cells), len(np.unique(cells)))

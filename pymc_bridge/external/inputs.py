@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.bounds import Bounds
-from ..core.density import Array, Evaluate
-from ..errors import BridgeError
+from pymc_bridge.core.bounds import Bounds
+from pymc_bridge.core.density import Array, Evaluate
+from pymc_bridge.errors import BridgeError
 
 MIN_DRAWS = 4
 CHAIN_COLUMNS = ("chain", "chain__")
@@ -121,7 +121,7 @@ def _apply(function: Callable[..., Any], name: str, x: Array, shape: tuple[int, 
         try:
             return function(argument.copy())
         except Exception as error:
-            if argument.ndim == 2 and len(argument) > 1:  # find the row that is to blame
+            if argument.ndim == 2 and len(argument) > 1:  # find the row that raised
                 for half in np.array_split(argument, 2):
                     call(half)
             raise BridgeError(

@@ -2,20 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral as Whole
+from numbers import Integral as Integer
 from typing import Any
 
 import numpy as np
 
-from ..core.density import Array, Density
-from ..core.draws import Draws
-from ..core.integrate import Hints, Integral, integrate
-from ..core.maps.affine import covariance
-from ..core.recipes import check_dense_size
-from ..core.settings import Settings
-from ..errors import BridgeError, warn
-from ..runtime import Seed, generator, working
-from .inputs import as_evaluate, check_rank, read_bounds, read_draws
+from pymc_bridge.core.density import Array, Density
+from pymc_bridge.core.draws import Draws
+from pymc_bridge.core.integrate import Integral, ModeHints, integrate
+from pymc_bridge.core.proposals.candidates import check_dense_size
+from pymc_bridge.core.proposals.maps.affine import covariance
+from pymc_bridge.core.settings import Settings
+from pymc_bridge.errors import BridgeError, warn
+from pymc_bridge.external.inputs import as_evaluate, check_rank, read_bounds, read_draws
+from pymc_bridge.messages import Code, Message
+from pymc_bridge.pipeline.runtime import Seed, generator, running
 
 # A log posterior written in Python is slow, so the run is smaller than for a compiled one.
 MIN_EVALUATIONS, MAX_EVALUATIONS = 2**14, 2**17
@@ -110,7 +111,7 @@ def bridge_sampling(
     if not callable(log_posterior) or not (gradient is None or callable(gradient)):
         raise BridgeError("Pass the draws first, and functions as `log_posterior` and `gradient`.")
     counts = (max_iter, 1 if n_proposal is None else n_proposal)
-    if not (all(isinstance(count, Whole) and count > 0 for count in counts) and tol > 0):
+    if not (all(isinstance(count, Integer) and count > 0 for count in counts) and tol > 0):
         raise BridgeError("`n_proposal` and `max_iter` must be positive integers, and `tol` positive.")
     table, rng = read_draws(draws), generator(random_seed)
     if gradient is None:
@@ -118,40 +119,42 @@ def bridge_sampling(
     bounds = read_bounds(lower, upper, table)
     method = "auto" if split and len(table.x) >= MIN_DRAWS_TO_TUNE else "normal"
     settings = Settings(method, 0.01, MAX_EVALUATIONS, MIN_EVALUATIONS, n_proposal, max_iter, tol, split)
-    with working() as tally:
-        x = bounds.release(table.x)
+    with running() as runtime:
+        counter = runtime.counter
+        x = bounds.unconstrain(table.x)
         if gradient is None or len(x) > x.shape[1]:  # with a gradient, a hierarchy needs no covariance
             check_rank(x, table)
         evaluate = as_evaluate(log_posterior, gradient, vectorized)
-        density = bounds.released(Density(evaluate, gradient is not None, tally=tally))
+        density = bounds.unconstrained(Density(evaluate, gradient is not None, counter=counter))
         sample = Draws.of_rows(x, table.chain, density)
         if (bad := np.flatnonzero(~np.isfinite(sample.log_density))).size:
             raise BridgeError(
                 f"log_posterior is not finite at {bad.size} of the draws, such as draw {bad[0]}, "
                 f"{table.x[bad[0]].tolist()}. Pass the function that was sampled, and its draws on the same scale."
             )
-        result = _record(integrate(sample, density, settings, Hints(), rng), x, tally.done, tally.undefined)
+        result = _record(integrate(sample, density, settings, ModeHints(), rng), x, counter.done, counter.undefined)
     if verbose:
         print("\n".join(f"iteration {i}: {value:.10f}" for i, value in enumerate(result.iter_history, 1)))
-    if result.messages:
-        warn(" ".join(result.messages))
+    warn(result.messages)
     return result
 
 
 def _record(integral: Integral, x: Array, n_evaluations: int, n_nan: int) -> BridgeResult:
-    fault = integral.fault()
-    nan = f"NaN densities: log_posterior was NaN at {n_nan} points, which count as zero. Pass `lower` and `upper`."
+    verdict = integral.verdict
+    verdict.raise_if_refused()
+    text = f"log_posterior was NaN at {n_nan} points, which count as zero."
+    nan = Message(Code.nan_densities, text, "Pass `lower` and `upper`.") if n_nan else None
     arrays = integral.path, x.mean(0), covariance(x)
     for array in arrays:
         array.flags.writeable = False
     return BridgeResult(
         log_marginal=integral.log_marginal,
         re_sd=integral.mcse,
-        reliable=fault is None,
+        reliable=verdict.reliable,
         iter_history=arrays[0],
         proposal=ProposalMoments(*arrays[1:]),
         n_evaluations=n_evaluations,
         n_nan=n_nan,
-        messages=tuple(filter(None, [fault, nan if n_nan else None])),
-        **integral.diagnostics,
+        messages=tuple(str(message) for message in (verdict.reason, nan) if message),
+        **integral.statistics,
     )

@@ -7,11 +7,12 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorType
 
-from .._compat import Model
-from ..errors import BridgeError
-from .families import added_steps, default_transform, family, ingredients, transform_names
-from .layout import quoted
-from .snapshot import Snapshot
+from pymc_bridge._compat import Model
+from pymc_bridge.errors import BridgeError
+from pymc_bridge.model.families import added_steps, default_transform, family, ingredients, transform_names
+from pymc_bridge.model.layout import quoted
+from pymc_bridge.model.lock import compiler_lock
+from pymc_bridge.model.snapshot import Snapshot
 
 IMPROPER = {"Flat", "HalfFlat"}
 POINT_MASSES = {"Censored", "Hurdle", "DiracDelta"}
@@ -28,6 +29,7 @@ class Audit:
     unnormalised: Sequence[Variable]  # free variables whose prior may not integrate to one
 
 
+@compiler_lock()
 def audit(snapshot: Snapshot, potentials: Mapping[str, str] | None, improper: Iterable[str]) -> Audit:
     model = snapshot.model
     if labelled := [rv for rv in model.basic_RVs if not isinstance(rv.type, TensorType)]:
@@ -76,7 +78,7 @@ def is_custom(rv: Variable, contents: set[str]) -> bool:
 def _refuse_inexact_likelihood(rv: Variable, contents: set[str], model: Model) -> None:
     if "Simulator" in contents:
         raise BridgeError(
-            f"{rv.name!r} is a Simulator, whose likelihood is a random stand-in. "
+            f"{rv.name!r} is a Simulator, whose likelihood is a random approximation. "
             "Give it a distribution with a log density."
         )
     observed = {family(v) for v in ancestors([model.rvs_to_values[rv]])}

@@ -1,13 +1,27 @@
 """Undoes what Bambi does to the draws after sampling. Bambi itself is imported only for its models."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from .._compat import Model
-from ..errors import BridgeError
-from .snapshot import Snapshot
+from pymc_bridge._compat import Model
+from pymc_bridge.errors import BridgeError
+from pymc_bridge.model.lock import compiler_lock
+from pymc_bridge.model.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class BambiDetails:
+    """What only the Bambi model knows. The defaults are those of a plain PyMC model."""
+
+    terms: list[str] | None = None
+    has_default_priors: bool = False
+
+    @classmethod
+    def of(cls, model: Any) -> "BambiDetails":
+        return cls(_terms(model), _has_default_priors(model)) if is_bambi(model) else cls()
 
 
 def is_bambi(model: object) -> bool:
@@ -20,6 +34,7 @@ def pymc_model(model: Any) -> Model:
     return model.backend.model
 
 
+@compiler_lock()
 def as_sampled(posterior: xr.Dataset, model: Any) -> xr.Dataset:
     """The posterior with the intercepts of centred predictors, and the offsets of group effects."""
     from bambi.utils import get_aliased_name
@@ -59,7 +74,7 @@ def _predicted(model: Any) -> list[Any]:
     return _components(model, "conditional_parameters", "distributional_components")
 
 
-def has_default_priors(model: Any) -> bool:
+def _has_default_priors(model: Any) -> bool:
     """Whether Bambi scaled some prior from the data."""
     priors = [component.prior for component in _components(model, "marginal_parameters", "constant_components")]
     for component in _predicted(model):
@@ -68,7 +83,7 @@ def has_default_priors(model: Any) -> bool:
     return bool(model.auto_scale) and any(getattr(prior, "auto_scale", False) for prior in priors)
 
 
-def terms(model: Any) -> list[str]:
+def _terms(model: Any) -> list[str]:
     """The predictors of a model's formulas. Those of a parameter other than the mean carry its name."""
     return [
         term.name

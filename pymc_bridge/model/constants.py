@@ -1,10 +1,9 @@
 """Normalising constants that PyMC omits or gets wrong, and those of ordered and cut priors.
 
 Each is found by comparing the installed density with the exact one, so that a release which
-mends a constant changes nothing here.
+corrects a constant changes nothing here.
 """
 
-from collections.abc import Iterator
 from math import prod
 
 import numpy as np
@@ -13,9 +12,10 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 from scipy import sparse, special, stats
 
-from ..errors import BridgeError
-from .families import added_steps, family, parameters
-from .snapshot import Array, Snapshot
+from pymc_bridge.errors import BridgeError
+from pymc_bridge.model.families import added_steps, family, parameters
+from pymc_bridge.model.lock import compiler_lock
+from pymc_bridge.model.snapshot import Array, Snapshot
 
 NO_DIFFERENCE = 1e-5
 ELEMENTWISE = {"log", "logodds", "interval", "log_exp_m1"}
@@ -23,17 +23,21 @@ MIN_CUT_MASS = 1e-6
 PATH = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
 
 
-def missing_constants(snapshot: Snapshot) -> Iterator[tuple[Variable, float]]:
+@compiler_lock()
+def missing_constants(snapshot: Snapshot) -> dict[Variable, float]:
     """What must be added to the log density of each variable that needs it."""
     finders = {"LKJCholeskyCov": _lkj, "CAR": _car, "ICAR": _icar}
+    constants = {}
     for rv in snapshot.model.basic_RVs:
         if family(rv) in finders:
             shape = snapshot.shapes[rv] if rv in snapshot.shapes else snapshot.observations[rv].shape
             constant = prod(shape[:-1]) * finders[family(rv)](rv, snapshot)
             if abs(constant) > NO_DIFFERENCE:
-                yield rv, float(constant)
+                constants[rv] = float(constant)
+    return constants
 
 
+@compiler_lock()
 def ordering_constant(rv: Variable, snapshot: Snapshot) -> float | None:
     """log K! for each ordered vector of K exchangeable elements; None for any other cut."""
     steps = added_steps(rv, snapshot.model)
@@ -47,6 +51,7 @@ def ordering_constant(rv: Variable, snapshot: Snapshot) -> float | None:
     return float(prod(batch) * special.gammaln(length + 1))
 
 
+@compiler_lock()
 def cut_constant(rv: Variable, snapshot: Snapshot) -> float | None:
     """Minus the log mass that a transform leaves to independent elements; None if no CDF gives it."""
     names, transform = {step.name for step in added_steps(rv, snapshot.model)}, snapshot.model.rvs_to_transforms[rv]
@@ -79,9 +84,9 @@ def _lkj(rv: Variable, snapshot: Snapshot) -> float:
     def gap(eta: float) -> float:
         """At the identity matrix, where the Jacobian is 1. The constant is that of Lewandowski et al. (2009)."""
         k = np.arange(1, n)
-        terms = special.gammaln(eta + (n - 1) / 2) - special.gammaln(eta + (n - 1 - k) / 2) - k / 2 * np.log(np.pi)
+        parts = special.gammaln(eta + (n - 1) / 2) - special.gammaln(eta + (n - 1 - k) / 2) - k / 2 * np.log(np.pi)
         dist = pm.LKJCholeskyCov.dist(n=n, eta=eta, sd_dist=pm.Exponential.dist(1.0), compute_corr=False)
-        return float(terms.sum() - n - snapshot.evaluate([pm.logp(dist, np.eye(n)[np.tril_indices(n)])])[0])
+        return float(parts.sum() - n - snapshot.evaluate([pm.logp(dist, np.eye(n)[np.tril_indices(n)])])[0])
 
     if snapshot.free_parents([eta_graph]) and abs(gap(2.5)) < NO_DIFFERENCE:
         return 0.0

@@ -6,12 +6,14 @@ from pytensor.compile import SharedVariable
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
-from .._compat import Model, Trace, get_group
-from ..errors import BridgeError
-from .snapshot import Array, Snapshot
-from .trace import in_model_order
+from pymc_bridge._compat import Model, Trace, get_group
+from pymc_bridge.errors import BridgeError
+from pymc_bridge.model.lock import compiler_lock
+from pymc_bridge.model.snapshot import Array, Snapshot
+from pymc_bridge.model.trace import in_model_order
 
 
+@compiler_lock()
 def as_fitted(trace: Trace, model: Model) -> Snapshot:
     """The model with the trace's own copy of any data that `set_data` has since replaced."""
     constant, observed = (get_group(trace, name) or xr.Dataset() for name in ("constant_data", "observed_data"))

@@ -16,14 +16,13 @@ from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Variable, clone_replace
 from pytensor.link.numba import NumbaLinker
 
-from .layout import Layout
-from .precision import in_double
-from .snapshot import Array, Snapshot
+from pymc_bridge.model.float64 import in_float64
+from pymc_bridge.model.layout import Layout
+from pymc_bridge.model.lock import compiler_lock
+from pymc_bridge.model.snapshot import Array, Snapshot
 
 # What a model's own checks and factorisations raise at a point outside its domain.
 DOMAIN_ERRORS = (ValueError, ArithmeticError, AssertionError)
-# Neither PyTensor's compiler nor its configuration is safe across threads.
-GRAPH_LOCK = threading.RLock()
 
 Fill = Callable[[Array, Array, Array], None]
 
@@ -51,21 +50,21 @@ class CompiledDensity:
     output: Variable  # the log density, followed by its gradient if it has one
     has_gradient: bool
     compile_kwargs: Mapping[str, Any]
-    knobs: tuple[float, ...] = ()
+    extra_inputs: tuple[float, ...] = ()
     _compiled: list[Fill] = field(default_factory=list)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_compiled": []}
 
-    def at(self, *knobs: float) -> "CompiledDensity":
+    def at(self, *extra_inputs: float) -> "CompiledDensity":
         """The same compiled function at other values of its extra inputs."""
-        return replace(self, knobs=knobs)
+        return replace(self, extra_inputs=extra_inputs)
 
     def __call__(self, x: Array, with_gradient: bool = True) -> tuple[Array, Array]:
         fill = self._fill()
         out, cursor = np.empty((len(x), 1 + self.has_gradient * x.shape[1])), np.zeros(1, int)
-        if self.knobs:
-            x = np.hstack([x, np.tile(self.knobs, (len(x), 1))])
+        if self.extra_inputs:
+            x = np.hstack([x, np.tile(self.extra_inputs, (len(x), 1))])
         x = np.require(x, float, ["C", "W"])
         while cursor[0] < len(x):
             try:
@@ -77,8 +76,8 @@ class CompiledDensity:
 
     def _fill(self) -> Fill:
         if not self._compiled:
-            with GRAPH_LOCK, warnings.catch_warnings():
-                # The sampler has already said whatever there is to say about this graph.
+            with compiler_lock(), warnings.catch_warnings():
+                # The sampler has already given any warning about this graph.
                 warnings.simplefilter("ignore")
                 if not self._compiled:
                     self._compiled.append(self._compile())
@@ -104,24 +103,25 @@ class CompiledDensity:
         return fill
 
 
+@compiler_lock()
 def build_density(
     snapshot: Snapshot,
     layout: Layout,
-    terms: Sequence[Variable] | None = None,
+    factors: Sequence[Variable] | None = None,
     compile_kwargs: Mapping[str, Any] | None = None,
-    knobs: Sequence[Variable] = (),
+    extra_inputs: Sequence[Variable] = (),
 ) -> CompiledDensity:
     """The sum of some variables' and potentials' log densities (by default all), with Jacobians.
 
-    `knobs` are scalar data containers that stay inputs, so that one compilation serves every
+    `extra_inputs` are scalar data containers that stay inputs, so that one compilation serves every
     value of them.
     """
     model = snapshot.model
-    logp = model.logp(vars=None if terms is None else list(terms), jacobian=True)
-    point = pt.vector("point", dtype="float64", shape=(layout.size + len(knobs),))
+    logp = model.logp(vars=None if factors is None else list(factors), jacobian=True)
+    point = pt.vector("point", dtype="float64", shape=(layout.size + len(extra_inputs),))
     # Static shapes let PyTensor fold the shape arithmetic and drop its checks.
     values = {rv: pt.tensor(dtype=rv.dtype, shape=shape) for rv, shape in layout.shapes.items()}
-    (logp,) = snapshot.freeze([in_double(logp)], keep=knobs)
+    (logp,) = snapshot.freeze([in_float64(logp)], keep=extra_inputs)
     logp = rewrite_pregrad(clone_replace(logp, {model.rvs_to_values[rv]: values[rv] for rv in values}))
     try:
         gradients = pt.grad(logp, list(values.values()), disconnected_inputs="ignore")
@@ -129,6 +129,6 @@ def build_density(
         gradients = []
     output = pt.concatenate([part.ravel().astype("float64") for part in (logp, *gradients)])
     pieces = {values[rv]: point[own].reshape(layout.shapes[rv]).astype(rv.dtype) for rv, own in layout.slices.items()}
-    pieces |= {knob: point[layout.size + i].astype(knob.dtype) for i, knob in enumerate(knobs)}
-    present = tuple(float(knob.get_value()) for knob in knobs)
+    pieces |= {data: point[layout.size + i].astype(data.dtype) for i, data in enumerate(extra_inputs)}
+    present = tuple(float(data.get_value()) for data in extra_inputs)
     return CompiledDensity(point, clone_replace(output, pieces), bool(gradients), compile_kwargs or {}, present)

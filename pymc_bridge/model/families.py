@@ -9,8 +9,8 @@ from pytensor.graph import Variable
 from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import ancestors
 
-from .._compat import Model
-from .snapshot import Snapshot
+from pymc_bridge._compat import Model
+from pymc_bridge.model.snapshot import Snapshot
 
 
 def family(variable: Variable) -> str:

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 from pytensor.graph import Variable
 
-from .snapshot import Array, Snapshot
+from pymc_bridge.model.snapshot import Array, Snapshot
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ import numpy as np
 from pytensor.graph import Variable
 from scipy import special
 
-from ..errors import BridgeError
-from .families import family, parameters
-from .snapshot import Array, Snapshot
+from pymc_bridge.errors import BridgeError
+from pymc_bridge.model.families import family, parameters
+from pymc_bridge.model.lock import compiler_lock
+from pymc_bridge.model.snapshot import Array, Snapshot
 
 DENSITY, MASS, AT_LEAST, AT_MOST, SIMPLEX = range(5)
 
@@ -34,6 +35,7 @@ class Observed:
     log_jacobian: float | None
 
 
+@compiler_lock()
 def read_observed(snapshot: Snapshot, transformed: Mapping[str, str]) -> list[Observed]:
     names = [rv.name for rv in snapshot.observations]
     if any(name not in names or scale not in SCALES for name, scale in transformed.items()):

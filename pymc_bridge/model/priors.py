@@ -10,15 +10,16 @@ from pymc.pytensorf import find_rng_nodes
 from pytensor.graph import Variable, clone_replace
 from pytensor.graph.traversal import ancestors
 
-from .density import DOMAIN_ERRORS, GRAPH_LOCK
-from .families import ingredients
-from .layout import Layout
-from .snapshot import INTERPRETED, Array, Snapshot, interpreting
-from .trace import Sample
+from pymc_bridge.model.density import DOMAIN_ERRORS
+from pymc_bridge.model.families import ingredients
+from pymc_bridge.model.layout import Layout
+from pymc_bridge.model.lock import compiler_lock
+from pymc_bridge.model.snapshot import INTERPRETED, Array, Snapshot, interpreting
+from pymc_bridge.model.trace import Sample
 
 # These have no sampler, or only if the user gave one.
 UNDRAWABLE = {"Flat", "HalfFlat", "ICAR", "CustomDist"}
-# A vague prior on a scale throws starts far beyond where a density can be computed.
+# A vague prior on a scale puts starts far beyond where a density can be computed.
 MAX_TRANSFORMED_START = 6.0
 
 
@@ -44,6 +45,7 @@ def undrawable(rvs: Sequence[Variable], snapshot: Snapshot) -> list[Variable]:
     return [rv for rv in rvs if ingredients(rv, snapshot.model) & UNDRAWABLE]
 
 
+@compiler_lock()
 def draw_prior(
     snapshot: Snapshot, layout: Layout, n: int, rng: np.random.Generator, fixed: Mapping[Variable, Array] | None = None
 ) -> Array:
@@ -53,7 +55,7 @@ def draw_prior(
     given = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
     given |= {rv: rv.type.filter_variable(pt.constant(value.astype(rv.dtype))) for rv, value in (fixed or {}).items()}
     x = np.full((n, layout.size), np.nan)
-    with GRAPH_LOCK, interpreting(), np.errstate(all="ignore"):
+    with interpreting(), np.errstate(all="ignore"):
         (graph,) = snapshot.freeze([clone_replace(graph, given)])
         # Generators of our own leave the state of the model's alone.
         own = {old: pytensor.shared(np.random.default_rng()) for old in find_rng_nodes([graph])}
@@ -74,7 +76,7 @@ def _unconstrained(rv: Variable, transform: object) -> Variable:
     return pt.switch(pt.allclose(pt.as_tensor(back), pt.as_tensor(rv), rtol=1e-4), pt.as_tensor(forward), np.nan)
 
 
-def scatter(snapshot: Snapshot, sample: Sample, n: int, rng: np.random.Generator) -> Array:
+def draw_starts(snapshot: Snapshot, sample: Sample, n: int, rng: np.random.Generator) -> Array:
     """Starts for a search: prior draws, half of them with some variables from the posterior."""
     layout, posterior = sample.layout, sample.x.reshape(-1, sample.layout.size)
     fixed = {rv: sample.constrained[rv][0] for rv in undrawable(list(layout.shapes), snapshot)}

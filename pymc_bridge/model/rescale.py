@@ -9,10 +9,11 @@ from pytensor.compile import SharedVariable
 from pytensor.graph import Variable
 from pytensor.tensor.random.op import RandomVariable
 
-from .._compat import Model
-from ..errors import BridgeError
-from .families import family, parameters
-from .snapshot import Snapshot
+from pymc_bridge._compat import Model
+from pymc_bridge.errors import BridgeError
+from pymc_bridge.model.families import family, parameters
+from pymc_bridge.model.lock import compiler_lock
+from pymc_bridge.model.snapshot import Snapshot
 
 # The parameter that holds a family's width, and the power of the width that it is.
 WIDTHS = {
@@ -25,6 +26,7 @@ WIDTHS = {
 }
 
 
+@compiler_lock()
 def private_copy(snapshot: Snapshot) -> Model:
     """A model that can be changed or sampled, holding the snapshot's data."""
     model, overrides = cloudpickle.loads(cloudpickle.dumps((snapshot.model, dict(snapshot.overrides))))
@@ -33,6 +35,7 @@ def private_copy(snapshot: Snapshot) -> Model:
     return model
 
 
+@compiler_lock()
 def rescalable(snapshot: Snapshot, names: Sequence[str]) -> tuple[Model, SharedVariable]:
     """A copy in which one shared number multiplies the widths, so that it compiles only once."""
     model, scale = private_copy(snapshot), pytensor.shared(1.0, name="prior_width_multiplier")

@@ -1,6 +1,7 @@
 """A model with its data held fixed, so that nothing here has to change the user's model."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,8 +15,9 @@ from pytensor.compile.mode import Mode
 from pytensor.graph import Variable, clone_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors
 
-from .._compat import Model
-from .precision import in_double
+from pymc_bridge._compat import Model
+from pymc_bridge.model.float64 import in_float64
+from pymc_bridge.model.lock import compiler_lock
 
 Array = NDArray[Any]
 
@@ -23,14 +25,16 @@ Array = NDArray[Any]
 INTERPRETED = Mode(linker="py", optimizer="fast_compile")
 
 
-def interpreting() -> Any:
+@contextmanager
+def interpreting() -> Iterator[None]:
     """Makes the inner graphs of an op run uncompiled too."""
-    return pytensor.config.change_flags(mode="FAST_COMPILE", cxx="")
+    with compiler_lock(), pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
+        yield
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """`overrides` stand in for the present values of the model's data containers."""
+    """`overrides` replace the present values of the model's data containers."""
 
     model: Model
     overrides: Mapping[Variable, Array] = field(default_factory=dict)
@@ -51,6 +55,7 @@ class Snapshot:
         shapes = {rv: values.shape[1:] for rv, values in draws.items()}
         return self.vectorised(graphs, shapes)(*draws.values()) if graphs else []
 
+    @compiler_lock()
     def vectorised(
         self, graphs: Sequence[Any], shapes: Mapping[Variable, tuple[int, ...]]
     ) -> Callable[..., list[Array]]:
@@ -63,7 +68,7 @@ class Snapshot:
         with interpreting():
             function = pytensor.function(
                 list(inputs.values()),
-                self.freeze([in_double(output) for output in outputs]),
+                self.freeze([in_float64(output) for output in outputs]),
                 mode=INTERPRETED,
                 on_unused_input="ignore",
                 accept_inplace=True,

@@ -9,9 +9,10 @@ import numpy as np
 from pytensor.graph import Variable
 from scipy import sparse
 
-from .families import transform_names
-from .layout import Layout
-from .snapshot import Array, Snapshot
+from pymc_bridge.model.families import transform_names
+from pymc_bridge.model.layout import Layout
+from pymc_bridge.model.lock import compiler_lock
+from pymc_bridge.model.snapshot import Array, Snapshot
 
 MAX_LABELS = 20
 MAX_SUBSETS = 64
@@ -21,6 +22,7 @@ Axis = tuple[Variable, int]
 T = TypeVar("T")
 
 
+@compiler_lock()
 def candidate_swaps(snapshot: Snapshot, layout: Layout) -> list[sparse.csr_array]:
     """Linear maps of the unconstrained vector, each its own inverse. The density decides which hold."""
     columns = {rv: np.arange(own.start, own.stop).reshape(layout.shapes[rv]) for rv, own in layout.slices.items()}

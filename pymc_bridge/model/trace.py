@@ -7,10 +7,11 @@ import numpy as np
 import xarray as xr
 from pytensor.graph import Variable
 
-from .._compat import Model, Trace, get_group
-from ..errors import BridgeError
-from .layout import Layout, flatten, quoted, unconstrain
-from .snapshot import Array, Snapshot
+from pymc_bridge._compat import Model, Trace, get_group
+from pymc_bridge.errors import BridgeError
+from pymc_bridge.model.layout import Layout, flatten, quoted, unconstrain
+from pymc_bridge.model.lock import compiler_lock
+from pymc_bridge.model.snapshot import Array, Snapshot
 
 SAMPLE_DIMS = ("chain", "draw")
 MIN_DRAWS, MIN_DRAWS_PER_CHAIN = 40, 10
@@ -63,6 +64,7 @@ def read_posterior(trace: Trace) -> xr.Dataset:
     return posterior
 
 
+@compiler_lock()
 def read_sample(trace: Trace, posterior: xr.Dataset, snapshot: Snapshot) -> Sample:
     model = snapshot.model
     missing = [rv for rv in model.free_RVs if rv.name not in posterior]

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
-from ..evidence import GRADES
+from pymc_bridge.comparison.evidence import GRADES
 
 # Error bars span this many standard errors on each side.
 N_ERRORS = 2

@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ..comparison import as_table
-from ..errors import BridgeError
-from ..text.numbers import with_error
-from .canvas import axes, evidence_scale, label_rows, literal, n_lines, points
+from pymc_bridge.comparison.table import as_table
+from pymc_bridge.errors import BridgeError
+from pymc_bridge.plots.canvas import axes, evidence_scale, label_rows, literal, n_lines, points
+from pymc_bridge.text.numbers import with_error
 
 
 def plot_compare(comparison: Any, *, ax: Axes | None = None) -> Axes:

@@ -9,9 +9,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ..errors import BridgeError
-from ..results import read
-from .canvas import N_ERRORS, axes
+from pymc_bridge.errors import BridgeError
+from pymc_bridge.plots.canvas import N_ERRORS, axes
+from pymc_bridge.results.group import read
 
 
 def plot_overlap(result: Any, *, ax: Axes | None = None) -> Axes:
@@ -36,7 +36,7 @@ def plot_overlap(result: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def plot_chains(result: Any, *, ax: Axes | None = None) -> Axes:
-    """The even bridge on each chain's draws alone, with two standard errors, about the result.
+    """The balanced bridge on each chain's draws alone, with two standard errors, about the result.
 
     The parameters are those of `plot_overlap`.
     """

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ..errors import BridgeError
-from .canvas import N_ERRORS, axes, label_rows, points
+from pymc_bridge.errors import BridgeError
+from pymc_bridge.plots.canvas import N_ERRORS, axes, label_rows, points
 
 
 def plot_estimators(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..comparison import as_table
-from ..errors import BridgeError
-from .markup import FORMATS, Rows
-from .numbers import exponential, probability, with_error
+from pymc_bridge.comparison.table import as_table
+from pymc_bridge.errors import BridgeError
+from pymc_bridge.text.markup import FORMATS, Rows
+from pymc_bridge.text.numbers import exponential, probability, with_error
 
 REFERENCES = {
     "Abril-Pla et al. 2023": "Abril-Pla, O. et al. (2023). PyMC: a modern, and comprehensive probabilistic "
@@ -164,7 +164,7 @@ def _sensitivity_rows(sensitivity: xr.Dataset) -> Rows:
 
 
 def _remarks(table: pd.DataFrame) -> Iterator[str]:
-    yield from table.attrs["cautions"]
+    yield from table.attrs["messages"]
     models: dict[str, list[str]] = {}
     for name, found in table.attrs["details"].items():
         for remark in _remarks_of(found) if name in table.index else ():

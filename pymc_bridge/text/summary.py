@@ -5,9 +5,9 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..results import describe, read
-from .markup import Text
-from .numbers import with_error
+from pymc_bridge.results.group import describe, read
+from pymc_bridge.text.markup import Text
+from pymc_bridge.text.numbers import with_error
 
 WIDTH, LABEL_WIDTH = 100, 25
 

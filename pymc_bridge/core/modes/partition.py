@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..density import Array, Density
-from ..draws import Draws
-from ..maps.affine import Affine, covariance, gaussian
+from pymc_bridge.core.density import Array, Density
+from pymc_bridge.core.draws import Draws
+from pymc_bridge.core.proposals.maps.affine import Affine, covariance, gaussian
 
 # The distance between two groups' means over the sum of their spreads. One Gaussian gives 1.3.
 MIN_SEPARATION = 1.85

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ...errors import BridgeError
-from ..density import Array, Density, batches
-from ..draws import Draws
+from pymc_bridge.core.density import Array, Density, batches
+from pymc_bridge.core.draws import Draws
+from pymc_bridge.errors import BridgeError
 
 MAX_GROUP = 5040
 # In nats. A prior that is only nearly symmetric leaves its modes to the search.
 EXACT = 1e-7
 # The 10% quantile of the distance from a mirror over the median. One bump across it gives 0.19.
 APART = 0.4
-LOPSIDED = 0.25
+ONE_SIDED = 0.25
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,11 @@ class Symmetry:
     def inside(self, x: Array) -> Array:
         return self.cell(x) == 0
 
-    def fold(self, x: Array) -> Array:
-        cells, folded = self.cell(x), x.copy()
+    def canonicalise(self, x: Array) -> Array:
+        cells, canonical = self.cell(x), x.copy()
         for cell in np.unique(cells):
-            folded[cells == cell] = x[cells == cell] @ self.inverses[cell].T
-        return folded
+            canonical[cells == cell] = x[cells == cell] @ self.inverses[cell].T
+        return canonical
 
 
 def find_symmetry(draws: Draws, density: Density, swaps: Sequence[sparse.csr_array]) -> Symmetry | None:
@@ -56,7 +56,7 @@ def find_symmetry(draws: Draws, density: Density, swaps: Sequence[sparse.csr_arr
     centre = sample.x[sample.log_density.argmax()]
     for _ in range(3):
         symmetry = Symmetry(inverses, np.array([metric @ (g @ centre) for g in group]))
-        centre = symmetry.fold(sample.x).mean(0)
+        centre = symmetry.canonicalise(sample.x).mean(0)
     return symmetry
 
 
@@ -77,7 +77,7 @@ def _separates(swap: sparse.csr_array, x: Array, widths: Array) -> bool:
     # The axis comes from other draws than it is tried on: among many coordinates, some fit by chance.
     side = offset[len(x) // 2 :] @ np.linalg.svd(offset[: len(x) // 2], full_matrices=False)[2][0]
     near, usual = np.quantile(np.abs(side), [0.1, 0.5])
-    return bool(near > APART * usual or abs(np.mean(side > 0) - 0.5) > 0.5 - LOPSIDED / 2)
+    return bool(near > APART * usual or abs(np.mean(side > 0) - 0.5) > 0.5 - ONE_SIDED / 2)
 
 
 def _closure(generators: list[sparse.csr_array]) -> tuple[list[sparse.csr_array], list[sparse.csr_array]]:

@@ -1,0 +1,1 @@
+"""Further answers from one fit."""

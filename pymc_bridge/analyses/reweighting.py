@@ -1,0 +1,87 @@
+"""One estimate under another prior: from reweighted draws if they suffice, and otherwise from new ones."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from pymc_bridge.comparison import loo
+from pymc_bridge.compute import estimate
+from pymc_bridge.core.density import Array
+from pymc_bridge.core.diagnostics import WeightDiagnostics
+from pymc_bridge.core.numerics.statistics import resample
+from pymc_bridge.core.settings import Settings
+from pymc_bridge.errors import BridgeError
+from pymc_bridge.model.density import CompiledDensity
+from pymc_bridge.model.inference import sample_posterior
+from pymc_bridge.model.snapshot import Snapshot
+from pymc_bridge.model.trace import read_posterior
+from pymc_bridge.pipeline.declarations import Declarations
+from pymc_bridge.pipeline.problem import assemble
+from pymc_bridge.pipeline.runtime import running
+from pymc_bridge.pipeline.target import Target, posterior_target
+
+# The share of the draws that must stay effective after reweighting.
+MIN_EFFECTIVE_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class FittedDraws:
+    """The fit at hand, in a form that can be sent to another process."""
+
+    posterior: xr.Dataset | None
+    x: Array
+    log_density: Array
+    labels: list[tuple[str, int]]
+
+
+@dataclass(frozen=True)
+class OtherPrior:
+    snapshot: Snapshot
+    compiled: CompiledDensity | None = None
+
+
+@dataclass(frozen=True)
+class Point:
+    result: xr.Dataset
+    refitted: bool
+    score: loo.Score | tuple[()]
+
+
+def estimate_under(
+    prior: OtherPrior,
+    fitted: FittedDraws,
+    declarations: Declarations,
+    settings: Settings,
+    with_loo: bool,
+    rng: np.random.Generator,
+) -> Point:
+    with running() as runtime, suppress(BridgeError):  # such as draws outside the new support
+        problem = assemble(None, fitted.posterior, prior.snapshot, declarations)
+        target = posterior_target(problem, runtime, prior.compiled)
+        if (rows := _reweighted(target, fitted, rng)) is not None:
+            result = estimate(target, settings, rng, draws=target.draws[rows])
+            if result["reliable"] and result["mcse"] <= settings.target_mcse:
+                return Point(result, False, loo.score_problem(problem, rows) if with_loo else ())
+    with running() as runtime:
+        trace = sample_posterior(prior.snapshot, rng)
+        problem = assemble(trace, read_posterior(trace), prior.snapshot, declarations)
+        result = estimate(posterior_target(problem, runtime, prior.compiled), settings, rng)
+        return Point(result, True, loo.score_problem(problem) if with_loo else ())
+
+
+def _reweighted(target: Target, fitted: FittedDraws, rng: np.random.Generator) -> Array | None:
+    """Rows of the draws that are a sample under the new prior, in their order; None if none are."""
+    place = {label: column for column, label in enumerate(fitted.labels)}
+    columns = [place.get(label, -1) for label in target.layout.labels]
+    # Where the support changed so did the transform, and the draws do not cover the new support.
+    if sorted(columns) != list(range(len(place))) or not np.allclose(target.sample.x, fitted.x[..., columns]):
+        return None
+    log_weights = target.draws.log_density - fitted.log_density
+    weights = WeightDiagnostics.of(log_weights)
+    return (
+        resample(log_weights, rng)
+        if weights.light_tailed and weights.ess > MIN_EFFECTIVE_SHARE * len(log_weights)
+        else None
+    )

@@ -1,0 +1,71 @@
+"""Predictions averaged over models by their posterior probabilities."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pymc_bridge._compat import TRACE_TYPES, Trace, get_group, new_trace
+from pymc_bridge.errors import BridgeError
+from pymc_bridge.model.trace import SAMPLE_DIMS
+from pymc_bridge.pipeline.runtime import Seed, generator
+
+
+def average_predictions(
+    traces: Mapping[Any, Trace], table: pd.DataFrame, *, group: str = "posterior_predictive", random_seed: Seed = None
+) -> Trace:
+    """Mix the models' predictive draws in proportion to their posterior probabilities.
+
+    Parameters
+    ----------
+    traces : mapping
+        From each model's name to its trace, or to an ``(idata, model)`` pair. Names, not
+        positions, match them to the table.
+    table : DataFrame
+        From `compare`.
+    group : str
+        The group to average, such as "predictions".
+    random_seed : int or Generator, optional
+
+    Returns
+    -------
+    InferenceData or DataTree
+        ``group`` holds the variables that all models share, as one chain with as many draws as
+        the shortest trace has. The coordinate ``model`` names each draw's source.
+    """
+    if set(traces) != set(table.index) or table["weight"].isna().any():
+        raise BridgeError(f"Pass a trace for each of {list(table.index)} and no other, all with a result in the table.")
+    sources = {name: _draws(name, traces[name], group) for name in table.index}
+    shared = [name for name in next(iter(sources.values())) if all(name in draws for draws in sources.values())]
+    if not shared:
+        raise BridgeError(f"The models share no variable in {group!r}. Give the predicted variable one name in all.")
+    rng, weights = generator(random_seed), table["weight"].to_numpy()
+    n_draws = min(draws.sizes["chain"] * draws.sizes["draw"] for draws in sources.values())
+    counts = rng.multinomial(n_draws, weights / weights.sum())
+    parts = [_some(draws[shared], n, name, rng) for (name, draws), n in zip(sources.items(), counts, strict=True)]
+    try:
+        if len({frozenset(part.dims) for part in parts}) > 1:
+            raise ValueError("their dimensions differ")
+        mixed = xr.concat(parts, "draw", join="exact", coords="minimal", compat="override")
+    except ValueError as error:
+        raise BridgeError(f"The predictions do not line up: {error}. Predict the same points with each.") from error
+    mixed = mixed.isel(draw=rng.permutation(n_draws)).assign_coords(draw=np.arange(n_draws)).expand_dims(chain=[0])
+    return new_trace({group: mixed.drop_attrs()})
+
+
+def _draws(name: Any, source: Any, group: str) -> xr.Dataset:
+    trace = source[0] if isinstance(source, tuple | list) else source
+    draws = get_group(trace, group) if isinstance(trace, TRACE_TYPES) else None
+    if draws is None or not set(SAMPLE_DIMS) <= set(draws.dims):
+        raise BridgeError(f"The trace of {name!r} has no draws in {group!r}. Call pm.sample_posterior_predictive.")
+    return draws
+
+
+def _some(draws: xr.Dataset, n: int, name: Any, rng: np.random.Generator) -> xr.Dataset:
+    chain, draw = divmod(rng.choice(draws.sizes["chain"] * draws.sizes["draw"], n, replace=False), draws.sizes["draw"])
+    picked = draws.drop_vars(SAMPLE_DIMS, errors="ignore").isel(
+        chain=xr.Variable("draw", chain), draw=xr.Variable("draw", draw)
+    )
+    return picked.transpose("draw", ...).assign_coords(model=("draw", np.full(n, str(name))))

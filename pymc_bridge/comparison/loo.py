@@ -1,0 +1,59 @@
+"""The leave-one-out predictive score, through ArviZ."""
+
+import warnings
+
+import numpy as np
+import xarray as xr
+
+from pymc_bridge._compat import Trace, get_group, loo_elpd, new_trace
+from pymc_bridge.core.density import Array
+from pymc_bridge.core.diagnostics import MAX_PARETO_K
+from pymc_bridge.errors import BridgeError
+from pymc_bridge.model.inference import fixed_log_likelihood, pointwise_log_likelihood
+from pymc_bridge.model.layout import quoted
+from pymc_bridge.model.trace import SAMPLE_DIMS
+from pymc_bridge.pipeline.problem import Problem
+
+COLUMNS = ("elpd_loo", "elpd_loo_se", "loo_reliable")
+
+Score = tuple[float, float, bool]
+
+
+def check_pointwise(problem: Problem) -> None:
+    if potentials := problem.audit.likelihood_potentials:
+        raise BridgeError(
+            f"LOO needs each observation's likelihood, which the Potential {quoted(potentials)} hides. Pass loo=False."
+        )
+
+
+def score_problem(problem: Problem, rows: Array | slice = slice(None)) -> Score:
+    """The score of a model, from all its draws or from those at `rows`."""
+    check_pointwise(problem)
+    if problem.posterior is None:  # without parameters, leaving one out changes nothing
+        values = fixed_log_likelihood(problem.snapshot)
+        return float(values.sum() + problem.log_jacobian), float(np.sqrt(values.size) * values.std()), True
+    return _score(pointwise_log_likelihood(problem.snapshot, problem.posterior), problem.log_jacobian, rows)
+
+
+def score_trace(trace: Trace, log_jacobian: float) -> Score:
+    pointwise = get_group(trace, "log_likelihood")
+    if pointwise is None:
+        raise BridgeError(
+            "LOO needs the pointwise log likelihood. Pass an (idata, model) pair, or call pm.compute_log_likelihood."
+        )
+    return _score(pointwise, log_jacobian, slice(None))
+
+
+def _score(pointwise: xr.Dataset, log_jacobian: float, rows: Array | slice) -> Score:
+    """All observed variables count together, as they do in the marginal likelihood."""
+    n = pointwise.sizes["chain"] * pointwise.sizes["draw"]
+    values = np.hstack([v.transpose(*SAMPLE_DIMS, ...).to_numpy().reshape(n, -1) for v in pointwise.values()])[rows]
+    values = values.reshape(pointwise.sizes["chain"], pointwise.sizes["draw"], -1)
+    groups = {
+        "log_likelihood": xr.Dataset({"y": ((*SAMPLE_DIMS, "observation"), values)}),
+        "posterior": xr.Dataset({"total": (SAMPLE_DIMS, values.sum(2))}),  # for the relative efficiency
+    }
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # ArviZ's warning about Pareto k is returned as a flag
+        elpd, error, pareto_k = loo_elpd(new_trace(groups))
+    return elpd + log_jacobian, error, not (pareto_k > MAX_PARETO_K).any()

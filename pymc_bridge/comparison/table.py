@@ -1,0 +1,164 @@
+"""The Bayes factor table."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pymc_bridge.comparison import evidence
+from pymc_bridge.comparison.comparability import check_comparable
+from pymc_bridge.comparison.loo import COLUMNS as LOO_COLUMNS
+from pymc_bridge.comparison.sources import Entry, entries_for
+from pymc_bridge.errors import BridgeError, warn
+from pymc_bridge.messages import Code, Message
+from pymc_bridge.pipeline.declarations import Declarations
+from pymc_bridge.pipeline.runtime import Seed, generator
+from pymc_bridge.results.group import describe, headline
+
+
+def compare(
+    results: Mapping[Any, Any],
+    *,
+    prior: Mapping[Any, float] | Sequence[float] | None = None,
+    reference: Hashable | None = None,
+    loo: bool = False,
+    check_data: bool = True,
+    potentials: Mapping[str, str] | None = None,
+    improper: Iterable[str] = (),
+    transformed: Mapping[str, str] | None = None,
+    random_seed: Seed = None,
+    executor: Executor | None = None,
+) -> pd.DataFrame:
+    """Rank models by marginal likelihood, with Bayes factors and posterior probabilities.
+
+    Parameters
+    ----------
+    results : mapping
+        From each model's name to a trace with the ``log_marginal`` group, to that group, or to
+        an ``(idata, model)`` pair. A pair's result is computed and stored unless its trace
+        holds that of the same model.
+    prior : mapping or sequence of float, optional
+        Prior model probabilities, by name or in the order of ``results``; they need not sum to
+        one. Equal by default.
+    reference : optional
+        The name of the model that Bayes factors are against. By default the best.
+    loo : bool
+        Whether to add ``elpd_loo``, ``elpd_loo_se``, ``loo_reliable`` and ``loo_rank``.
+    check_data : bool
+        Whether to refuse models of different observations.
+    potentials, improper, transformed : optional
+        As in `compute_log_marginal`. Each pair takes the names that its model has.
+    random_seed : int or Generator, optional
+    executor : concurrent.futures.Executor, optional
+        Where to compute the pairs.
+
+    Returns
+    -------
+    DataFrame
+        A row for each model, best first: ``rank``, ``log_marginal``, ``mcse``, ``log_bf``,
+        ``log_bf_mcse``, ``bf``, ``weight`` (the posterior model probability), ``weight_mcse``,
+        ``evidence`` (after Kass and Raftery) and ``warning``. A pair that failed comes last,
+        with NaN for its numbers.
+    """
+    if not isinstance(results, Mapping) or len(results) < 2:
+        raise BridgeError("compare needs a dict of at least two models, such as {'full': idata, 'null': other}.")
+    if reference is not None and reference not in results:
+        raise BridgeError(f"The reference {reference!r} is not among the models {list(results)}. Name one of them.")
+    probabilities = _prior_probabilities(prior, list(results))
+    declarations = Declarations(potentials, improper, transformed)
+    entries = entries_for(results, declarations, generator(random_seed), executor, loo)
+    done = {name: entry.result for name, entry in entries.items() if isinstance(entry.result, xr.Dataset)}
+    failures = {name: entry.result for name, entry in entries.items() if isinstance(entry.result, Exception)}
+    messages = [Message(Code.model_failed, f"{name!r} has no result.", str(error)) for name, error in failures.items()]
+    if len(done) < 2 or reference in failures or not any(probabilities[name] for name in done):
+        raise BridgeError(" ".join(map(str, messages))) from next(iter(failures.values()))
+    messages += check_comparable(done, check_data)
+    details = {name: describe(result) for name, result in done.items()}
+    table = _table(done, probabilities, reference)
+    if loo:
+        table = table.join(_loo_columns({name: entries[name] for name in done}))
+        messages += _ranked_differently(table)
+    if failures:
+        table = table.reindex([*table.index, *failures]).assign(rank=range(len(entries)))
+        table.loc[list(failures), "warning"] = [f"failed: {error}" for error in failures.values()]
+        table.loc[list(failures), "evidence"] = ""
+    table.attrs = {"prior": probabilities, "messages": list(map(str, messages)), "details": details}
+    unwarned = [name for name in done if entries[name].is_pair or not details[name]["reliable"]]
+    warn([*messages, *_grouped({name: details[name]["messages"] for name in unwarned})])
+    return table
+
+
+def as_table(comparison: Any) -> pd.DataFrame:
+    """A table from `compare`, given either that or its first argument."""
+    table = comparison if isinstance(comparison, pd.DataFrame) else compare(comparison)
+    if "details" not in table.attrs:
+        raise BridgeError("The table is not one that compare returned. Pass that table, or the dict of results.")
+    return table
+
+
+def _prior_probabilities(prior: Any, names: Sequence[Hashable]) -> dict[Hashable, float]:
+    refusal = BridgeError(
+        f"`prior` must give each of {list(names)} one finite, non-negative number, not all zero; it is {prior!r}."
+    )
+    try:
+        by_name = isinstance(prior, Mapping | pd.Series)
+        given = [1] * len(names) if prior is None else [prior[name] for name in names] if by_name else prior
+        values = np.array(given, float).reshape(len(names))
+    except (KeyError, TypeError, ValueError):
+        raise refusal from None
+    if (by_name and len(prior) != len(names)) or not (values >= 0).all() or not 0 < values.sum() < np.inf:
+        raise refusal
+    return dict(zip(names, (values / values.sum()).tolist(), strict=True))
+
+
+def _table(
+    results: Mapping[Hashable, xr.Dataset], prior: Mapping[Hashable, float], reference: Hashable | None
+) -> pd.DataFrame:
+    names = sorted(results, key=lambda name: -float(results[name]["log_marginal_likelihood"]))
+    values, errors = (
+        np.array([float(results[name][key]) for name in names]) for key in ("log_marginal_likelihood", "mcse")
+    )
+    rows = np.arange(len(names))
+    base = 0 if reference is None else names.index(reference)
+    log_bf = values - values[base]
+    with np.errstate(divide="ignore"):
+        log_masses = values + np.log([prior[name] for name in names])
+    weight, weight_mcse = np.transpose([evidence.probability(log_masses, errors, rows == row) for row in rows])
+    columns = {
+        "rank": rows,
+        "log_marginal": values,
+        "mcse": errors,
+        "log_bf": log_bf,
+        "log_bf_mcse": np.hypot(errors, errors[base]) * (rows != base),
+        "bf": evidence.bayes_factors(log_bf),
+        "weight": weight,
+        "weight_mcse": weight_mcse,
+        "evidence": ["reference" if row == base else evidence.directed_grade(log_bf[row]) for row in rows],
+        "warning": [headline(results[name]) for name in names],
+    }
+    return pd.DataFrame(columns, index=pd.Index(names, tupleize_cols=False))
+
+
+def _loo_columns(entries: Mapping[Hashable, Entry]) -> pd.DataFrame:
+    scores = [entry.score for entry in entries.values()]
+    columns = pd.DataFrame(scores, pd.Index(list(entries), tupleize_cols=False), LOO_COLUMNS)
+    return columns.assign(loo_rank=columns["elpd_loo"].rank(ascending=False, method="first").astype(int) - 1)
+
+
+def _ranked_differently(table: pd.DataFrame) -> Iterator[Message]:
+    if (table["rank"] != table["loo_rank"]).any():
+        yield Message(
+            Code.rankings_differ,
+            f"LOO orders the models differently, with {table['loo_rank'].idxmin()!r} first where "
+            f"Bayes factors have {table.index[0]!r}.",
+            "Use LOO to judge the posterior's predictions, and Bayes factors to judge the prior's.",
+        )
+
+
+def _grouped(messages: Mapping[Hashable, Sequence[str]]) -> list[str]:
+    """Each message once, after the names of the models that have it."""
+    distinct = dict.fromkeys(message for own in messages.values() for message in own)
+    return [f"{[name for name, own in messages.items() if message in own]}: {message}" for message in distinct]

@@ -1,0 +1,46 @@
+"""Other estimators of an integral, each as (log value, error), to check the bridge against."""
+
+import numpy as np
+
+from pymc_bridge.core.bridge.equation import LogRatios, solve
+from pymc_bridge.core.bridge.estimate import PROPOSAL_ONLY, ROUNDING_ERROR, BridgeEstimate
+from pymc_bridge.core.density import Array, Density
+from pymc_bridge.core.draws import Draws
+from pymc_bridge.core.numerics.hmc import DIFFERENCE_STEP
+from pymc_bridge.core.numerics.optimise import laplace, maximise
+from pymc_bridge.core.numerics.statistics import effective_sample_size, log_mean_exp
+
+# Reciprocal importance sampling needs a proposal with the lighter tails, so it is cut where
+# it exceeds the posterior by this much, in logs.
+RECIPROCAL_CUT = 2.0
+
+
+def importance(bridge: BridgeEstimate) -> tuple[float, float]:
+    return _one_sided(bridge.ratios, PROPOSAL_ONLY, bridge.log_marginal)
+
+
+def reciprocal_importance(bridge: BridgeEstimate) -> tuple[float, float]:
+    """The estimator of Gelfand and Dey (1994). Proposal points only measure the mass that is cut off."""
+    ratios, cut = bridge.ratios, bridge.log_marginal - RECIPROCAL_CUT
+    posterior = np.where(ratios.posterior > cut, ratios.posterior, np.inf)
+    proposal = np.where(ratios.proposal > cut, ratios.proposal, -np.inf)
+    return _one_sided(LogRatios(posterior, ratios.chain, proposal), -PROPOSAL_ONLY, bridge.log_marginal)
+
+
+def _one_sided(ratios: LogRatios, log_odds: float, start: float) -> tuple[float, float]:
+    solution = solve(ratios, log_odds, start)
+    return solution.log_marginal, float(np.hypot(solution.mcse, ROUNDING_ERROR))
+
+
+def laplace_at_mode(draws: Draws, density: Density) -> tuple[float, float]:
+    """It has no Monte Carlo error, and no measure of its bias. NaN if the density has no peak."""
+    smooth = density.differentiable(DIFFERENCE_STEP * draws.widths)
+    peaks, heights = maximise(smooth, draws.x[np.argsort(-draws.log_density)[:4]], draws.widths, 1000, 1e-12)
+    return laplace(smooth, peaks[heights.argmax()], draws.widths)[0], np.nan
+
+
+def log_mean(log_values: Array, chain: Array) -> tuple[float, float]:
+    """The error comes from the variance of the values, which misses any tail that they did not reach."""
+    value = log_mean_exp(log_values)
+    relative = np.exp(log_values - value)
+    return value, float(relative.std() / np.sqrt(effective_sample_size(relative, chain)))

@@ -1,0 +1,220 @@
+"""The verdict on an estimate, and every threshold that decides one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from pymc_bridge.core.density import Array, Density
+from pymc_bridge.core.draws import Draws
+from pymc_bridge.core.numerics.statistics import effective_sample_size, normalised_weights, pareto_k, weight_ess
+from pymc_bridge.errors import BridgeError
+from pymc_bridge.messages import Code, Message
+
+# Importance weights with a heavier tail converge too slowly to use (Vehtari et al. 2024).
+MAX_PARETO_K = 0.7
+# A weight with less of the total moves the estimate by under a fifth of the default target error.
+HARMLESS_WEIGHT = 2e-3
+# The variance of fewer effective weights is too noisy to give an error.
+MIN_WEIGHT_ESS = 200
+# Two right estimates lie this many standard errors apart once in 16,000 times.
+MAX_DISAGREEMENT = 4.0
+# Beyond this, even standard errors that are a third too small do not explain the gap.
+FOREIGN_DISAGREEMENT = 6.0
+# Above the first R-hat the draws only shape the proposal (Gelman and Rubin 1992). The second marks separate chains.
+MAX_R_HAT, SEPARATE_R_HAT = 1.1, 1.5
+# Above this, a warning says that the user's own summaries are unsafe.
+POOR_R_HAT = 1.2
+# The estimate rests on the draws in the overlap, and the error of a mean of under 20 is not normal.
+MIN_OVERLAP, MIN_OVERLAPPING_DRAWS = 0.02, 20
+# An estimated error cannot exceed about 1, and is not credible above 0.3 (Micaletto and Vehtari 2025).
+MAX_MCSE = 0.2
+# A region with less of the mass moves the total by under a hundredth of the default target error.
+MINOR_SHARE = 1e-4
+# Less unvisited mass than the first, or misallocated mass than the second, hardly changes a posterior summary.
+NOTABLE_UNVISITED, NOTABLE_MISALLOCATED = 0.01, 0.1
+# In standard deviations. A tail that falls more slowly than 1 / x over this distance has no finite integral.
+RUNAWAY_DISTANCE = 30.0
+# Absolute and relative. They allow for samplers that store the log density in single precision.
+STORED_TOLERANCE, STORED_RELATIVE_TOLERANCE = 0.02, 2e-6
+# Unconstrained values round to an upper bound from about 37, so draws beyond 25 are probed half as far again.
+NEAR_ROUNDING, ROUNDING_PROBE = 25.0, 1.5
+# Beyond this spread of log estimates, 16 islands miss the rare high ones that carry the mean.
+MAX_ISLAND_SPREAD = 1.5
+# How often repeats with true errors are said to disagree.
+FALSE_ALARM_RATE = 1e-3
+
+RESAMPLE = "Sample the model with pm.sample() until the chains converge."
+
+
+@dataclass(frozen=True)
+class WeightDiagnostics:
+    """Of a set of importance weights."""
+
+    pareto_k: float
+    ess: float
+    largest_share: float
+
+    @classmethod
+    def of(cls, log_weights: Array) -> "WeightDiagnostics":
+        return cls(pareto_k(log_weights), weight_ess(log_weights), float(normalised_weights(log_weights).max()))
+
+    @property
+    def light_tailed(self) -> bool:
+        return not self.pareto_k > MAX_PARETO_K or self.largest_share < HARMLESS_WEIGHT
+
+    @property
+    def reliable(self) -> bool:
+        """Whether importance sampling alone would have a true error."""
+        return self.light_tailed and self.ess >= MIN_WEIGHT_ESS
+
+    @property
+    def unseen_share(self) -> float:
+        """The mass above the largest weight, if a Pareto tail of infinite variance continues there."""
+        k = min(self.pareto_k, 0.9)
+        return self.largest_share * k / (1 - k) if k > 0.5 and self.largest_share > HARMLESS_WEIGHT else 0.0
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """What the verdict on one bridge reads."""
+
+    log_marginal: float
+    mcse: float
+    converged: bool
+    n_iter: int
+    overlap: float
+    posterior_ess: float
+    disagreement: float
+    misses_mass: bool
+    proposal_only: bool
+    r_hat: float
+    biased_score: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Reliable without a reason. With one it is unreliable, or refused."""
+
+    reason: Message | None = None
+    refused: bool = False
+
+    @property
+    def reliable(self) -> bool:
+        return self.reason is None
+
+    def raise_if_refused(self) -> None:
+        if self.refused:
+            raise BridgeError(str(self.reason))
+
+
+def judge(found: Diagnostics) -> Verdict:
+    if not np.isfinite([found.log_marginal, found.mcse]).all():
+        return Verdict(Message(Code.no_overlap, "the proposal never reached the posterior.", RESAMPLE), refused=True)
+    if not found.converged:
+        text = f"the iteration was still moving after {found.n_iter} steps."
+        return Verdict(Message(Code.not_converged, text, "Raise max_iter."))
+    reason = None if found.proposal_only else _reason_against_draws(found)
+    if reason and found.r_hat > SEPARATE_R_HAT:
+        return Verdict(Message(Code.unconverged_chains, f"R-hat is {found.r_hat:.2f}.", RESAMPLE), refused=True)
+    if reason and (found.disagreement > FOREIGN_DISAGREEMENT or found.biased_score):
+        text = (
+            "they are not from this model's posterior. They may come from another prior, other data, "
+            "an approximation such as ADVI, or chains that miss part of it."
+        )
+        return Verdict(Message(Code.foreign_draws, text, RESAMPLE), refused=True)
+    return Verdict(reason)
+
+
+def _reason_against_draws(found: Diagnostics) -> Message | None:
+    overlap, ess = found.overlap, found.posterior_ess
+    if overlap < MIN_OVERLAP or overlap * ess < MIN_OVERLAPPING_DRAWS or found.mcse > MAX_MCSE:
+        text = f"the proposal shares {overlap:.1%} of its mass with the posterior, on {ess:.0f} effective draws."
+        return Message(Code.poor_overlap, text, "Take more draws, or reparameterise the model.")
+    if found.r_hat > MAX_R_HAT:
+        remedy = "Run them for longer, or reparameterise the model."
+        return Message(Code.chains_disagree, f"R-hat is {found.r_hat:.2f}.", remedy)
+    if found.disagreement > MAX_DISAGREEMENT or found.misses_mass:
+        remedy = "Raise target_accept, or reparameterise the model."
+        return Message(Code.missed_mass, "the proposal found mass that the chains did not.", remedy)
+    return None
+
+
+def judge_prior(integral: Verdict, names: str) -> Verdict:
+    """The verdict on a correction, from that on the integral of the prior of some variables."""
+    reason = Message(Code.hard_prior, f"the mass of {names} is uncertain.", "Use pm.Truncated or a built-in prior.")
+    return integral if integral.reliable else Verdict(reason)
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """The first that is refused, or else the first that is unreliable."""
+    return max(verdicts, key=lambda verdict: (verdict.refused, not verdict.reliable), default=Verdict())
+
+
+def judge_repeats(spread_ratio: float, n_repeats: int) -> Verdict:
+    """`spread_ratio` is the standard deviation of independent estimates over their stated error."""
+    if stats.chi2.sf((n_repeats - 1) * spread_ratio**2, n_repeats - 1) >= FALSE_ALARM_RATE:
+        return Verdict()
+    text = f"their spread is {spread_ratio:.2g} times their stated error."
+    return Verdict(Message(Code.repeats_disagree, text, "Check that all are of one model, and that they converged."))
+
+
+def covers_draws(at_draws: Array, at_points: Array) -> bool:
+    """Whether nearly all draws have log ratios that proposal points reach as well."""
+    return bool(np.mean(at_draws > at_points.max()) < 0.01)
+
+
+def misses_mass(at_draws: Array, at_points: Array, draws_ess: float) -> bool:
+    """Whether much of the mass lies at log ratios above any draw's. For n true draws about 1 / n does."""
+    limit = max(15 / at_draws.size, 6 / draws_ess)
+    beyond = normalised_weights(at_points)[at_points > at_draws.max()]
+    # The cap makes it take at least four points, since one may be chance.
+    return bool(np.minimum(beyond, limit / 3).sum() > 1.01 * limit)
+
+
+def has_biased_score(draws: Draws, at_points: Array) -> bool:
+    """Whether some gradient's mean is far from the zero that it has under the posterior."""
+    if draws.gradient is None or np.isinf(at_points).mean() > 0.5:  # walls shift that mean
+        return False
+    offsets = np.nan_to_num(np.abs(draws.gradient.mean(0)) / draws.gradient.std(0))
+    column = offsets.argmax()
+    ess = effective_sample_size(draws.gradient[:, column], draws.chain)
+    return bool(offsets[column] > max(1, FOREIGN_DISAGREEMENT / np.sqrt(ess)))
+
+
+def matches_stored_density(ours: Array, stored: Array) -> bool:
+    """Whether a sampler's log density is ours at nine draws in ten, up to its sign and a constant."""
+    tolerance = STORED_TOLERANCE + STORED_RELATIVE_TOLERANCE * np.abs(ours).max()
+    gaps = (ours - sign * stored for sign in (1, -1))
+    return any(np.quantile(np.abs(gap - np.median(gap)), 0.9) <= tolerance for gap in gaps)
+
+
+def cut_by_rounding(draws: Draws, density: Density, columns: Array) -> Array:
+    """Those of some transformed columns in which rounding ends the density just beyond the draws."""
+    x, cut = draws.x[:, columns], [columns[:0]]
+    for rows in (x.argmin(0), x.argmax(0)):
+        extremes = x[rows, np.arange(len(columns))]
+        far = np.flatnonzero((np.abs(extremes) > NEAR_ROUNDING) & (np.ptp(x, axis=0) > NEAR_ROUNDING))
+        if far.size:
+            beyond = draws.x[rows[far]]
+            beyond[np.arange(len(far)), columns[far]] *= ROUNDING_PROBE
+            cut.append(columns[far[~np.isfinite(density.value(beyond))]])
+    return np.concatenate(cut)
+
+
+def is_improper(draws: Draws, density: Density, columns: Array) -> bool:
+    """Whether the density fails to fall off, far beyond the draws, along some of the columns."""
+    x = draws.thinned(1000).x[:, columns]
+    scale = np.abs(x).max(0)  # the squares of runaway draws overflow
+    _, lengths, axes = np.linalg.svd((x - x.mean(0)) / scale / np.sqrt(len(x)), full_matrices=False)
+    spread = (x / scale).std(0)
+    outward = x.mean(0) / scale / max(1e-300, np.abs(x.mean(0) / scale / spread).max())
+    moves = np.vstack([np.diag(spread), lengths[:, None] * axes, outward]) * scale * RUNAWAY_DISTANCE
+    base = draws.thinned(9)
+    for move in (*moves, *-moves):
+        far = base.x.copy()
+        far[:, columns] += move
+        if np.median(base.log_density - density.value(far)) < np.log(RUNAWAY_DISTANCE):
+            return True
+    return False

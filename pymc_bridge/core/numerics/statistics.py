@@ -1,0 +1,66 @@
+"""Convergence and tail statistics, from ArviZ's array layer."""
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from pymc_bridge.core.density import Array
+
+MIN_CHAIN_LENGTH = 8
+
+
+def log_mean_exp(values: Array) -> float:
+    top = values.max()
+    return float(top + np.log(np.mean(np.exp(values - top)))) if np.isfinite(top) else float(top)
+
+
+def resample(log_weights: Array, rng: np.random.Generator) -> Array:
+    """Systematic resampling. The rows keep their order, so that repeats show as autocorrelation."""
+    totals = np.exp(log_weights - log_weights.max()).cumsum()
+    return np.searchsorted(totals, (np.arange(len(totals)) + rng.random()) / len(totals) * totals[-1])
+
+
+def _as_chains(series: Array, chain: Array) -> Array | None:
+    """The series as equal rows on a unit scale, or None where it is too short or constant."""
+    n_chains = len(np.unique(chain))
+    length, spread = series.size // n_chains, np.ptp(series)
+    if length < MIN_CHAIN_LENGTH or not 0 < spread < np.inf:
+        return None
+    return ((series - series.min()) / spread).ravel()[: n_chains * length].reshape(n_chains, -1)
+
+
+def effective_sample_size(series: Array, chain: Array) -> float:
+    """Of the mean of correlated draws. It is capped at their number."""
+    rows = _as_chains(series, chain)
+    return float(series.size if rows is None else min(array_stats.ess(rows, method="mean"), series.size))
+
+
+def normalised_weights(log_weights: Array) -> Array:
+    return np.exp(log_weights - log_mean_exp(log_weights)) / log_weights.size
+
+
+def weight_ess(log_weights: Array) -> float:
+    """Kish's effective sample size of importance weights."""
+    return float(1 / (normalised_weights(log_weights) ** 2).sum())
+
+
+def r_hat(x: Array, chain: Array) -> Array:
+    """Split R-hat of each column, for chains of any lengths. ArviZ loops over columns."""
+    chains = np.split(x, np.flatnonzero(np.diff(chain)) + 1)
+    halves = [half for own in chains if len(own) >= MIN_CHAIN_LENGTH for half in np.array_split(own, 2)]
+    if not halves:
+        return np.ones(x.shape[1])
+    share = np.array([len(half) for half in halves]) / sum(map(len, halves))
+    means = np.array([half.mean(0) for half in halves])
+    within = share @ np.array([half.var(0) for half in halves])
+    return np.sqrt(1 + share @ (means - share @ means) ** 2 / (within + 1e-300))
+
+
+def pareto_k(log_weights: Array) -> float:
+    """Shape of the weights' upper tail: NaN where there are too few, or they do not vary."""
+    top = log_weights.max()
+    if log_weights.size < 50 or not np.isfinite(top):
+        return np.nan
+    weights = np.exp(log_weights.ravel() - top)
+    if np.partition(weights, -5)[-5] > 1 - 1e-9:
+        return np.nan
+    return float(array_stats.pareto_khat(weights[None], r_eff=1.0, tail="right"))

@@ -1,0 +1,1 @@
+"""Fitting proposals to a posterior, and choosing among them."""

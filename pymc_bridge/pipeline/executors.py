@@ -1,0 +1,89 @@
+"""Runs jobs and density batches on a `concurrent.futures.Executor`, or here if it fails."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
+from typing import Any, TypeVar
+
+import cloudpickle
+import numpy as np
+
+from pymc_bridge.core.density import Array, Evaluate
+from pymc_bridge.errors import BridgeError
+
+T = TypeVar("T")
+
+# Batches of a density, and whole jobs, that wait at the executor at one time.
+MAX_QUEUED_BATCHES, MAX_QUEUED_JOBS = 16, 64
+# A smaller batch takes less time to evaluate than to send.
+MIN_REMOTE_ELEMENTS = 4096
+
+
+def run_all(jobs: Iterable[Callable[[], T]], executor: Executor | None) -> Iterator[T | Exception]:
+    """Each job's result, or the exception that it raised, in order. Jobs are read only as they are needed."""
+    submitted = ((job, None if executor is None else _submit(executor, job)) for job in jobs)
+    pending: deque[tuple[Callable[[], T], Future[T] | None]] = deque()
+    try:
+        while True:
+            pending.extend(islice(submitted, (1 if executor is None else MAX_QUEUED_JOBS) - len(pending)))
+            if not pending:
+                return
+            job, future = pending[0]
+            try:
+                yield _result(future, job)
+            except Exception as error:
+                yield error
+            pending.popleft()
+    finally:  # after Ctrl-C, nothing stays queued
+        for _, future in pending:
+            if future is not None:
+                future.cancel()
+
+
+def remote(evaluate: Evaluate, executor: Executor) -> Evaluate:
+    payload = cloudpickle.dumps(evaluate)
+
+    def evaluate_remotely(x: Array, with_gradient: bool) -> tuple[Array, Array]:
+        future = None
+        if x.size >= MIN_REMOTE_ELEMENTS:
+            with suppress(RuntimeError):  # a pool that is broken or shut down
+                future = executor.submit(_evaluate, payload, x, with_gradient)
+        return _result(future, lambda: evaluate(x, with_gradient))
+
+    return evaluate_remotely
+
+
+def _submit(executor: Executor, job: Callable[[], T]) -> "Future[T] | None":
+    """A model needs cloudpickle, which the standard executors do not use."""
+    with suppress(RuntimeError, TypeError, cloudpickle.pickle.PicklingError):
+        return executor.submit(_run, cloudpickle.dumps(job))
+    return None
+
+
+def _result(future: "Future[T] | None", here: Callable[[], T]) -> T:
+    """A refusal is passed on. After any other failure, such as a killed worker, the job runs here."""
+    if future is not None:
+        try:
+            return future.result()
+        except BridgeError:
+            raise
+        except Exception:
+            return here()
+    return here()
+
+
+def _run(payload: bytes) -> Any:
+    return cloudpickle.loads(payload)()
+
+
+@lru_cache(maxsize=4)
+def _load(payload: bytes) -> Evaluate:
+    return cloudpickle.loads(payload)
+
+
+def _evaluate(payload: bytes, x: Array, with_gradient: bool) -> tuple[Array, Array]:
+    values, gradients = _load(payload)(x, with_gradient)
+    return values, gradients if with_gradient else np.empty((len(x), 0))

@@ -1,0 +1,75 @@
+"""The density that the core integrates: a problem's posterior, or part of its prior."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from pytensor.graph import Variable
+
+from pymc_bridge.core.bounds import Bounds
+from pymc_bridge.core.density import Array, Density
+from pymc_bridge.core.draws import Draws
+from pymc_bridge.model.density import CompiledDensity, build_density
+from pymc_bridge.model.layout import Layout
+from pymc_bridge.model.priors import lineage
+from pymc_bridge.model.restriction import Restriction
+from pymc_bridge.model.trace import Sample
+from pymc_bridge.pipeline.problem import Problem
+from pymc_bridge.pipeline.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Target:
+    """Some of a model's variables as one real vector, with each periodic one held to a single period."""
+
+    problem: Problem
+    sample: Sample
+    compiled: CompiledDensity | None  # None without free parameters
+    runtime: Runtime
+    restriction: Restriction | None = None
+
+    @property
+    def layout(self) -> Layout:
+        return self.sample.layout
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        periodic = self.layout.columns([rv for rv in self.problem.audit.periodic if rv in self.layout.shapes])
+        return Bounds.one_period(self.sample.x if periodic.size else np.zeros((1, self.layout.size)), periodic)
+
+    @cached_property
+    def density(self) -> Density:
+        assert self.compiled is not None
+        density = self.runtime.density(self.compiled, self.compiled.has_gradient)
+        inside = self.restriction.test(self.layout) if self.restriction else None
+        return self.bounds.unconstrained(replace(density, inside=inside))
+
+    @cached_property
+    def draws(self) -> Draws:
+        """The user's."""
+        return Draws.of_chains(self.from_model(self.sample.x), self.density)
+
+    def from_model(self, x: Array) -> Array:
+        """From PyMC's unconstrained values to points of the density."""
+        return self.bounds.unconstrain(self.bounds.wrap(x))
+
+
+def posterior_target(problem: Problem, runtime: Runtime, compiled: CompiledDensity | None = None) -> Target:
+    if compiled is None and problem.n_parameters:
+        compiled = build_density(problem.snapshot, problem.sample.layout, None, problem.declarations.compile_kwargs)
+    return Target(problem, problem.sample, compiled, runtime)
+
+
+def prior_target(posterior: Target, part: Sequence[Variable]) -> Target:
+    """The prior of some variables and potentials, together with their ancestors."""
+    problem = posterior.problem
+    rvs = lineage(part, problem.snapshot)
+    layout, factors = posterior.layout.of(rvs), [*rvs, *(p for p in problem.audit.prior_potentials if p in part)]
+    compiled = build_density(problem.snapshot, layout, factors, problem.declarations.compile_kwargs)
+    restriction = posterior.restriction if is_restricted(posterior, part) else None
+    return Target(problem, problem.sample.of(layout), compiled, posterior.runtime, restriction)
+
+
+def is_restricted(target: Target, part: Sequence[Variable]) -> bool:
+    return target.restriction is not None and target.restriction.reads[0] in part

@@ -1,0 +1,1 @@
+"""The stored result: its format, what it identifies, and pooling."""

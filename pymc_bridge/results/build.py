@@ -1,0 +1,149 @@
+"""Assembles the stored group from an integral and its corrections."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import xarray as xr
+
+from pymc_bridge._compat import Trace, get_group
+from pymc_bridge.core import diagnostics
+from pymc_bridge.core.bridge.estimate import BridgeEstimate
+from pymc_bridge.core.density import Array
+from pymc_bridge.core.integrate import Integral
+from pymc_bridge.core.settings import Settings
+from pymc_bridge.messages import Code, Message
+from pymc_bridge.model.audit import is_custom
+from pymc_bridge.model.families import ingredients
+from pymc_bridge.model.layout import quoted
+from pymc_bridge.pipeline.corrections import Correction, corrected
+from pymc_bridge.pipeline.problem import Problem
+from pymc_bridge.pipeline.target import Target
+from pymc_bridge.results.group import FORMAT_VERSION, VERSIONS, amended, message_records
+from pymc_bridge.results.identity import model_records, probes
+from pymc_bridge.results.sketch import sketch
+
+MAX_PATH, MAX_CHAINS, N_BINS = 40, 32, 30
+DEFAULT_PRIORS = Message(
+    Code.default_priors,
+    "Bambi scaled some priors from the data, and a Bayes factor depends on them.",
+    "Set your own, or check them with prior_sensitivity.",
+)
+
+
+def build_result(
+    target: Target, integral: Integral | float, found: Sequence[Correction], settings: Settings, trace: Trace
+) -> xr.Dataset:
+    """`integral` is a number where the model has no free parameters."""
+    problem, correction = target.problem, float(sum(c.value for c in found))
+    verdicts, messages = [c.verdict for c in found], [message for c in found for message in c.messages]
+    if isinstance(integral, Integral):
+        total, mcse = corrected(integral.log_marginal, integral.mcse, found)
+        attrs = {"method": settings.method, "proposal": integral.proposal_name}
+        details = _diagnostics(integral, correction, problem.sample.chains)
+        verdicts, messages = [integral.verdict, *verdicts], [*_messages(integral, mcse, settings), *messages]
+    else:
+        total, mcse = corrected(integral, 0.0, found)
+        attrs = {"method": "exact", "proposal": "none"}
+        details = xr.Dataset({"converged": True, "n_iter": 0, "n_modes": 1, "unvisited_share": 0.0})
+    verdict = diagnostics.worst(verdicts)
+    messages += [DEFAULT_PRIORS] * problem.bambi.has_default_priors
+    n_chains, n_draws, n_parameters = problem.sample.x.shape
+    scalars = {
+        "log_marginal_likelihood": total,
+        "mcse": mcse,
+        "reliable": verdict.reliable,
+        "correction": correction,
+        "log_jacobian": problem.log_jacobian,
+        "n_evaluations": target.runtime.counter.done,
+        "n_parameters": n_parameters,
+        "n_chains": n_chains,
+        "n_draws": n_draws,
+    }
+    records = {
+        **message_records([verdict.reason] if verdict.reason else messages),
+        "notes": [*_assumptions(problem), *([] if verdict.reliable else map(str, messages))],
+        "corrections": [{"reason": c.reason, "value": c.value, "mcse": c.mcse} for c in found],
+        "probes": probes(target),
+        **model_records(problem),
+        "draws": sketch(get_group(trace, "posterior"), [rv.name for rv in target.layout.shapes]),
+        "versions": VERSIONS,
+    }
+    return amended(xr.Dataset(scalars, attrs={"format_version": FORMAT_VERSION, **attrs}), details.data_vars, records)
+
+
+def _assumptions(problem: Problem) -> Iterator[str]:
+    snapshot, audit = problem.snapshot, problem.audit
+    custom = [rv for rv in snapshot.observations if is_custom(rv, ingredients(rv, snapshot.model))]
+    if written := [*custom, *audit.likelihood_potentials]:
+        yield f"The density of {quoted(written)} is taken as written, with all its constants."
+    if audit.periodic:
+        yield f"{quoted(audit.periodic)} was integrated over one period."
+
+
+def _messages(integral: Integral, mcse: float, settings: Settings) -> Iterator[Message]:
+    """What the reader of a reliable result must still know."""
+    if integral.unvisited_share > diagnostics.NOTABLE_UNVISITED:
+        yield Message(
+            Code.unvisited_modes,
+            f"{integral.unvisited_share:.0%} of the mass lies in modes that no chain visited "
+            f"({integral.n_modes} modes in all).",
+            "The estimate includes it; your posterior summaries miss it.",
+        )
+    elif integral.misallocated_share > diagnostics.NOTABLE_MISALLOCATED:
+        yield Message(
+            Code.several_modes,
+            f"the chains cover {integral.n_modes} modes in the wrong proportions.",
+            "The estimate allows for that; your posterior summaries do not.",
+        )
+    if integral.r_hat > diagnostics.POOR_R_HAT:
+        yield Message(
+            Code.poor_draws,
+            "the chains have not converged.",
+            "The estimate does not rest on them; sample again before you use your posterior summaries.",
+        )
+    if mcse > settings.target_mcse:
+        factor = int(np.ceil((mcse / settings.target_mcse) ** 2))
+        yield Message(
+            Code.target_missed,
+            f"the error is {mcse:.2g}, above target_mcse={settings.target_mcse:g}.",
+            f"About {(factor - 1) * integral.n_draws:,} more posterior draws, with "
+            f"max_evaluations={factor * settings.max_evaluations}, would meet it.",
+        )
+
+
+def _diagnostics(integral: Integral, correction: float, chains: Array) -> xr.Dataset:
+    estimate, path = integral.estimate, integral.path + correction
+    optimal, balanced = estimate.optimal, estimate.balanced
+    by_chain = dict(list(balanced.by_chain.items())[:MAX_CHAINS])
+    labelled = integral.used_user_draws and max(balanced.by_chain) < len(chains) and chains.dtype.kind in "iu"
+    steps = np.r_[np.arange(len(path) - 1)[: MAX_PATH - 1], len(path) - 1]
+    centres, shares = _histograms(estimate)
+    return xr.Dataset(
+        {
+            **integral.statistics,
+            "unvisited_share": integral.unvisited_share,
+            "disagreement": estimate.disagreement,
+            "proposal_only": estimate.proposal_only,
+            "mcse_posterior": np.sqrt(optimal.posterior_variance),
+            "mcse_proposal": np.sqrt(optimal.proposal_variance),
+            "chain_mcse": balanced.mcse * np.sqrt(len(balanced.by_chain)),
+            "iteration_path": ("iteration", path[steps]),
+            "chain_estimate": ("source_chain", np.array(list(by_chain.values())) + (path[-1] - estimate.log_marginal)),
+            "posterior_share": ("log_ratio", shares[0]),
+            "proposal_share": ("log_ratio", shares[1]),
+        },
+        coords={
+            "iteration": steps + 1,
+            "source_chain": [chains[i] if labelled else i for i in by_chain],
+            "log_ratio": centres,
+        },
+    )
+
+
+def _histograms(estimate: BridgeEstimate) -> tuple[Array, list[Array]]:
+    sides = [side - estimate.log_marginal for side in (estimate.ratios.posterior, estimate.ratios.proposal)]
+    finite = [side[np.isfinite(side)] for side in sides]
+    ends = np.array([np.quantile(side, [0.02, 0.98]) for side in finite if side.size])
+    edges = np.linspace(ends.min() - 1e-9, ends.max() + 1e-9, N_BINS + 1)
+    shares = [np.histogram(kept, edges)[0] / side.size for kept, side in zip(finite, sides, strict=True)]
+    return (edges[1:] + edges[:-1]) / 2, [share.astype("f4") for share in shares]
