@@ -22,10 +22,11 @@ MIN_WEIGHT_ESS = 200
 MAX_DISAGREEMENT = 4.0
 # Beyond this, even standard errors that are a third too small do not explain the gap.
 FOREIGN_DISAGREEMENT = 6.0
-# Above the first R-hat the draws only shape the proposal (Gelman and Rubin 1992). The second marks separate chains.
-MAX_R_HAT, SEPARATE_R_HAT = 1.1, 1.5
-# Above this, a warning says that the user's own summaries are unsafe.
-POOR_R_HAT = 1.2
+# Above this rank-normalised R-hat the draws only shape the proposal. Vehtari et al. (2021) ask for 1.01, which
+# short chains that have converged often exceed in some parameter.
+MAX_R_HAT = 1.1
+# Ranks bound R-hat: one chain of four that shares no ground with the rest gives about 1.5.
+SEPARATE_R_HAT = 1.4
 # The estimate rests on the draws in the overlap, and the error of a mean of under 20 is not normal.
 MIN_OVERLAP, MIN_OVERLAPPING_DRAWS = 0.02, 20
 # An estimated error cannot exceed about 1, and is not credible above 0.3 (Micaletto and Vehtari 2025).
@@ -118,7 +119,7 @@ def judge(found: Diagnostics) -> Verdict:
     reason = None if found.proposal_only else _reason_against_draws(found)
     if reason and found.r_hat > SEPARATE_R_HAT:
         return Verdict(Message(Code.unconverged_chains, f"R-hat is {found.r_hat:.2f}.", RESAMPLE), refused=True)
-    if reason and (found.disagreement > FOREIGN_DISAGREEMENT or found.biased_score):
+    if (reason and found.disagreement > FOREIGN_DISAGREEMENT) or (found.biased_score and not found.proposal_only):
         text = (
             "they are not from this model's posterior. They may come from another prior, other data, "
             "an approximation such as ADVI, or chains that miss part of it."
@@ -175,7 +176,7 @@ def misses_mass(at_draws: Array, at_points: Array, draws_ess: float) -> bool:
 
 def has_biased_score(draws: Draws, at_points: Array) -> bool:
     """Whether some gradient's mean is far from the zero that it has under the posterior."""
-    if draws.gradient is None or np.isinf(at_points).mean() > 0.5:  # walls shift that mean
+    if draws.gradient is None or np.isinf(at_points).mean() > 0.01:  # walls shift that mean
         return False
     offsets = np.nan_to_num(np.abs(draws.gradient.mean(0)) / draws.gradient.std(0))
     column = offsets.argmax()

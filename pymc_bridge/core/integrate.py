@@ -100,10 +100,6 @@ class Integral:
         return self._heaviest.n_user_draws == self.n_draws
 
     @property
-    def r_hat(self) -> float:
-        return max(region.r_hat for region in self.regions)
-
-    @property
     def n_modes(self) -> int:
         return len(self.regions) * self.n_copies
 
@@ -136,7 +132,6 @@ class Integral:
             "pareto_k_posterior": pareto_k(-estimate.ratios.posterior),
             "weight_ess": estimate.weights.ess,
             "largest_weight": estimate.weights.largest_share,
-            "r_hat": self._heaviest.r_hat,
         }
 
     @property
@@ -218,7 +213,7 @@ def _bridge_region(
     draws: Draws, density: Density, settings: Settings, cells: Array, rng: np.random.Generator
 ) -> Region:
     sample = draws.thinned(max(1000, 2**20 // draws.size))
-    largest = float(r_hat(np.column_stack([sample.x, sample.log_density]), sample.chain).max())
+    largest = r_hat(np.column_stack([sample.x, sample.log_density]), sample.chain)
     settings = replace(settings, distrust_draws=settings.distrust_draws or largest > MAX_R_HAT)
     estimator = adaptive_bridge if settings.method == "auto" else textbook_bridge
     return Region(estimator(draws, density, settings, rng), draws, largest, len(cells), len(np.unique(cells)))

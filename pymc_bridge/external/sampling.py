@@ -10,6 +10,7 @@ import numpy as np
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.integrate import Integral, ModeHints, integrate
+from pymc_bridge.core.numerics.statistics import r_hat
 from pymc_bridge.core.proposals.candidates import check_dense_size
 from pymc_bridge.core.proposals.maps.affine import covariance
 from pymc_bridge.core.settings import Settings
@@ -132,19 +133,21 @@ def bridge_sampling(
                 f"log_posterior is not finite at {bad.size} of the draws, such as draw {bad[0]}, "
                 f"{table.x[bad[0]].tolist()}. Pass the function that was sampled, and its draws on the same scale."
             )
-        result = _record(integrate(sample, density, settings, ModeHints(), rng), x, counter.done, counter.undefined)
+        result = _record(
+            integrate(sample, density, settings, ModeHints(), rng), sample, counter.done, counter.undefined
+        )
     if verbose:
         print("\n".join(f"iteration {i}: {value:.10f}" for i, value in enumerate(result.iter_history, 1)))
     warn(result.messages)
     return result
 
 
-def _record(integral: Integral, x: Array, n_evaluations: int, n_nan: int) -> BridgeResult:
+def _record(integral: Integral, draws: Draws, n_evaluations: int, n_nan: int) -> BridgeResult:
     verdict = integral.verdict
     verdict.raise_if_refused()
     text = f"log_posterior was NaN at {n_nan} points, which count as zero."
     nan = Message(Code.nan_densities, text, "Pass `lower` and `upper`.") if n_nan else None
-    arrays = integral.path, x.mean(0), covariance(x)
+    arrays = integral.path, draws.x.mean(0), covariance(draws.x)
     for array in arrays:
         array.flags.writeable = False
     return BridgeResult(
@@ -155,6 +158,7 @@ def _record(integral: Integral, x: Array, n_evaluations: int, n_nan: int) -> Bri
         proposal=ProposalMoments(*arrays[1:]),
         n_evaluations=n_evaluations,
         n_nan=n_nan,
+        r_hat=r_hat(draws.x, draws.chain),
         messages=tuple(str(message) for message in (verdict.reason, nan) if message),
         **integral.statistics,
     )

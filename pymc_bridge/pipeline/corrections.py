@@ -111,14 +111,13 @@ def _integrated_constant(
     if is_improper(draws, prior.density, np.arange(draws.size)):
         raise BridgeError(f"{cannot}: it is improper. Use a proper prior, or name it in `improper`.")
     settings = replace(settings, method="auto", target_mcse=settings.target_mcse / 2)
+    too_hard = BridgeError(f"{cannot}: its shape is too hard to integrate. Use pm.Truncated or a built-in prior.")
     try:
         integral = integrate(draws, prior.density, settings, mode_hints(prior), rng)
-        verdict = integral.verdict
-        verdict.raise_if_refused()
     except BridgeError as error:
-        raise BridgeError(
-            f"{cannot}: its shape is too hard to integrate. Use pm.Truncated or a built-in prior."
-        ) from error
+        raise too_hard from error
+    if not np.isfinite([integral.log_marginal, integral.mcse]).all():
+        raise too_hard
     parents = [rv for rv in rvs if rv not in part and snapshot.model.rvs_to_transforms.keys() & part]
     tilts = parents and abs(integral.log_marginal) > 5 * integral.mcse + 1e-3 and not is_restricted(target, part)
     tilted = Message(
@@ -132,5 +131,5 @@ def _integrated_constant(
         -integral.log_marginal,
         integral.mcse,
         messages=[tilted] if tilts else [],
-        verdict=judge_prior(verdict, quoted(part)),
+        verdict=judge_prior(integral.verdict, quoted(part)),
     )

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from pymc_bridge._compat import Trace
+from pymc_bridge.core.numerics.statistics import r_hat
 from pymc_bridge.model.arguments import resolve_model, sampled_posterior
 from pymc_bridge.model.audit import Audit, audit
 from pymc_bridge.model.bambi import BambiDetails
 from pymc_bridge.model.data import as_fitted
+from pymc_bridge.model.layout import flatten
 from pymc_bridge.model.observations import Observed, read_observed
 from pymc_bridge.model.snapshot import Snapshot
 from pymc_bridge.model.trace import Sample, read_sample
@@ -35,6 +39,13 @@ class Problem:
     def n_factors(self) -> int:
         """Parameters and observations: a measure of the density's cost that is the same on every run."""
         return self.n_parameters + sum(observed.values.size for observed in self.observed)
+
+    @cached_property
+    def r_hat(self) -> float:
+        """Of the user's chains on the scale of the trace, as in `az.summary`."""
+        n_chains, n_draws, _ = self.sample.x.shape
+        chain = np.repeat(np.arange(n_chains), n_draws)
+        return r_hat(flatten(self.sample.constrained)[0], chain)
 
     @property
     def log_jacobian(self) -> float:

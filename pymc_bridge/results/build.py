@@ -39,8 +39,11 @@ def build_result(
     if isinstance(integral, Integral):
         total, mcse = corrected(integral.log_marginal, integral.mcse, found)
         attrs = {"method": settings.method, "proposal": integral.proposal_name}
-        details = _diagnostics(integral, correction, problem.sample.chains)
-        verdicts, messages = [integral.verdict, *verdicts], [*_messages(integral, mcse, settings), *messages]
+        details = _diagnostics(integral, correction, problem.sample.chains).assign(r_hat=problem.r_hat)
+        verdicts, messages = (
+            [integral.verdict, *verdicts],
+            [*_messages(integral, problem.r_hat, mcse, settings), *messages],
+        )
     else:
         total, mcse = corrected(integral, 0.0, found)
         attrs = {"method": "exact", "proposal": "none"}
@@ -80,7 +83,7 @@ def _assumptions(problem: Problem) -> Iterator[str]:
         yield f"{quoted(audit.periodic)} was integrated over one period."
 
 
-def _messages(integral: Integral, mcse: float, settings: Settings) -> Iterator[Message]:
+def _messages(integral: Integral, r_hat: float, mcse: float, settings: Settings) -> Iterator[Message]:
     """What the reader of a reliable result must still know."""
     if integral.unvisited_share > diagnostics.NOTABLE_UNVISITED:
         yield Message(
@@ -95,10 +98,10 @@ def _messages(integral: Integral, mcse: float, settings: Settings) -> Iterator[M
             f"the chains cover {integral.n_modes} modes in the wrong proportions.",
             "The estimate allows for that; your posterior summaries do not.",
         )
-    if integral.r_hat > diagnostics.POOR_R_HAT:
+    elif r_hat > diagnostics.MAX_R_HAT:
         yield Message(
             Code.poor_draws,
-            "the chains have not converged.",
+            f"the chains have not converged (R-hat {r_hat:.2f}).",
             "The estimate does not rest on them; sample again before you use your posterior summaries.",
         )
     if mcse > settings.target_mcse:

@@ -27,7 +27,7 @@ def test_draws_without_their_tails_are_unreliable():
 
 
 @pytest.mark.parametrize(
-    ("standardised", "cause"), [(SIDES + NOISE / 2, "Unconverged chains"), (NOISE / 2 + 2, "Foreign draws")]
+    ("standardised", "cause"), [(SIDES + NOISE / 2, "Unconverged chains"), (NOISE + 3, "Foreign draws")]
 )
 def test_draws_that_are_not_of_the_posterior_are_refused(standardised, cause):
     with pytest.raises(pb.BridgeError, match=cause):

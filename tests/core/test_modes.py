@@ -75,6 +75,6 @@ def test_too_many_mirror_images_are_refused():
 
 def test_too_many_modes_are_refused():
     with pm.Model() as model:
-        pm.Potential("y", 50 * pm.math.cos(pm.Normal("x", 0.1, 200)))
+        pm.Potential("y", 50 * pm.math.cos(pm.Normal("x", 0.1, 20, shape=6)).sum())
     with pytest.raises(pb.BridgeError, match="too many modes"):
-        compute(known.trace_of(x=np.random.default_rng(0).normal(0, 50**-0.5, SHAPE)), model)
+        compute(known.trace_of(x=np.random.default_rng(0).normal(0, 50**-0.5, (*SHAPE, 6))), model)

@@ -125,7 +125,7 @@ def test_unconverged_chains_give_the_right_value_with_a_warning(regression):
 
 
 def test_posterior_that_rounding_cuts_off_is_refused():
-    model = known.beside_core(lambda: pm.Beta("x", 1, 0.05))
-    idata = known.core_trace(x=np.minimum(np.random.default_rng(0).beta(1, 0.05, known.SHAPE), 1 - 1e-15))
+    model = known.beside_core(lambda: pm.Kumaraswamy("x", 2, 0.05))
+    idata = known.core_trace(x=np.minimum(np.random.default_rng(0).beta(1, 0.05, known.SHAPE) ** 0.5, 1 - 1e-15))
     with pytest.raises(pb.BridgeError, match="'x' lies so near a bound"):
         compute(idata, model)

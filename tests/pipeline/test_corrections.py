@@ -130,8 +130,8 @@ def test_prior_that_is_too_rough_to_integrate_is_unreliable():
     """The data confine x to one of the prior's many narrow peaks."""
     with pm.Model() as model:
         x = pm.Normal("x", shape=12)
-        pm.Potential("comb", 2 * pt.cos(40 * x).sum())
+        pm.Potential("comb", 4 * (pt.cos(40 * x) > 0).sum())
         pm.Normal("y", x, 1e-3, observed=np.zeros(12))
-    idata = known.trace_of(x=np.random.default_rng(0).normal(0, (1e6 + 3201) ** -0.5, (*SHAPE, 12)))
+    idata = known.trace_of(x=np.random.default_rng(0).normal(0, (1e6 + 1) ** -0.5, (*SHAPE, 12)))
     with pytest.warns(pb.BridgeWarning, match="Hard prior: the mass of 'comb'"):
         assert not compute(idata, model, potentials={"comb": "prior"}, method="warp3", max_evaluations=2000).reliable

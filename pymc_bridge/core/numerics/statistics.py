@@ -6,6 +6,8 @@ from arviz_stats.base import array_stats
 from pymc_bridge.core.density import Array
 
 MIN_CHAIN_LENGTH = 8
+# ArviZ ranks one column at a time, which would take longer than the estimate in a large model.
+MAX_RANKED = 10
 
 
 def log_mean_exp(values: Array) -> float:
@@ -43,16 +45,24 @@ def weight_ess(log_weights: Array) -> float:
     return float(1 / (normalised_weights(log_weights) ** 2).sum())
 
 
-def r_hat(x: Array, chain: Array) -> Array:
-    """Split R-hat of each column, for chains of any lengths. ArviZ loops over columns."""
+def r_hat(x: Array, chain: Array) -> float:
+    """The largest rank-normalised R-hat among the columns (Vehtari et al. 2021). A single chain is halved."""
     chains = np.split(x, np.flatnonzero(np.diff(chain)) + 1)
-    halves = [half for own in chains if len(own) >= MIN_CHAIN_LENGTH for half in np.array_split(own, 2)]
-    if not halves:
-        return np.ones(x.shape[1])
-    share = np.array([len(half) for half in halves]) / sum(map(len, halves))
-    means = np.array([half.mean(0) for half in halves])
-    within = share @ np.array([half.var(0) for half in halves])
-    return np.sqrt(1 + share @ (means - share @ means) ** 2 / (within + 1e-300))
+    chains = np.array_split(x, 2) if len(chains) == 1 else chains
+    length = min(map(len, chains))
+    if length < MIN_CHAIN_LENGTH:
+        return np.nan
+    columns = _least_mixed(chains) if x.shape[1] > MAX_RANKED else np.arange(x.shape[1])
+    values = [array_stats.rhat(np.array([own[:length, i] for own in chains])) for i in columns if np.ptp(x[:, i])]
+    return float(max(values, default=np.nan))
+
+
+def _least_mixed(chains: list[Array]) -> Array:
+    """The columns in which the halves of the chains differ most, in location or in spread."""
+    halves = [half for own in chains for half in np.array_split(own, 2)]
+    means, sds = np.array([half.mean(0) for half in halves]), np.array([half.std(0) for half in halves])
+    gaps = np.maximum(means.std(0), sds.std(0)) / (sds.mean(0) + 1e-300)
+    return np.argsort(-gaps)[:MAX_RANKED]
 
 
 def pareto_k(log_weights: Array) -> float:
