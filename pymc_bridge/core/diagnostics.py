@@ -174,14 +174,18 @@ def misses_mass(at_draws: Array, at_points: Array, draws_ess: float) -> bool:
     return bool(np.minimum(beyond, limit / 3).sum() > 1.01 * limit)
 
 
-def has_biased_score(draws: Draws, at_points: Array) -> bool:
-    """Whether some gradient's mean is far from the zero that it has under the posterior."""
-    if draws.gradient is None or np.isinf(at_points).mean() > 0.01:  # walls shift that mean
+def has_biased_score(draws: Draws, density: Density) -> bool:
+    """Whether some gradient's mean is far from the zero that it has under a posterior without walls."""
+    if draws.gradient is None:
         return False
-    offsets = np.nan_to_num(np.abs(draws.gradient.mean(0)) / draws.gradient.std(0))
-    column = offsets.argmax()
+    offsets = np.nan_to_num(draws.gradient.mean(0) / draws.gradient.std(0))
+    column = np.abs(offsets).argmax()
     ess = effective_sample_size(draws.gradient[:, column], draws.chain)
-    return bool(offsets[column] > max(1, FOREIGN_DISAGREEMENT / np.sqrt(ess)))
+    if abs(offsets[column]) <= max(1, FOREIGN_DISAGREEMENT / np.sqrt(ess)):
+        return False
+    uphill = draws.x.copy()
+    uphill[:, column] += np.sign(offsets[column]) * draws.x[:, column].std()
+    return bool(np.isfinite(density.value(uphill)).all())
 
 
 def matches_stored_density(ours: Array, stored: Array) -> bool:

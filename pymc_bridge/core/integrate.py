@@ -12,7 +12,7 @@ from pymc_bridge.core.bridge.adaptive import Run, adaptive_bridge
 from pymc_bridge.core.bridge.estimate import BridgeEstimate
 from pymc_bridge.core.bridge.textbook import textbook_bridge
 from pymc_bridge.core.density import Array, Density
-from pymc_bridge.core.diagnostics import MAX_R_HAT, MINOR_SHARE, Diagnostics, Verdict, judge, worst
+from pymc_bridge.core.diagnostics import MAX_R_HAT, MINOR_SHARE, Diagnostics, Verdict, has_biased_score, judge, worst
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.modes.partition import Partition, visited_modes
 from pymc_bridge.core.modes.search import Search
@@ -43,6 +43,7 @@ class Region:
     run: Run
     draws: Draws
     r_hat: float
+    biased_score: bool
     n_user_draws: int
     n_copies_visited: int
 
@@ -52,7 +53,7 @@ class Region:
 
     @property
     def diagnostics(self) -> Diagnostics:
-        return self.estimate.diagnostics(self.draws, self.r_hat)
+        return self.estimate.diagnostics(self.r_hat, self.biased_score)
 
 
 @dataclass(frozen=True)
@@ -216,4 +217,5 @@ def _bridge_region(
     largest = r_hat(np.column_stack([sample.x, sample.log_density]), sample.chain)
     settings = replace(settings, distrust_draws=settings.distrust_draws or largest > MAX_R_HAT)
     estimator = adaptive_bridge if settings.method == "auto" else textbook_bridge
-    return Region(estimator(draws, density, settings, rng), draws, largest, len(cells), len(np.unique(cells)))
+    run, biased_score = estimator(draws, density, settings, rng), has_biased_score(sample, density)
+    return Region(run, draws, largest, biased_score, len(cells), len(np.unique(cells)))

@@ -66,8 +66,8 @@ def test_error_bar_holds_with_a_wide_proposal():
 
 @given(rngs)
 def test_shifted_proposal_is_not_reliable(rng):
-    estimate, draws = run_with(rng, shift=6.0)
-    assert judge(estimate.diagnostics(draws, r_hat=1.0)).reason.code is Code.poor_overlap
+    estimate, _ = run_with(rng, shift=6.0)
+    assert judge(estimate.diagnostics(r_hat=1.0, biased_score=False)).reason.code is Code.poor_overlap
 
 
 @given(rngs, st.integers(1, 3), st.floats(0.3, 0.8))

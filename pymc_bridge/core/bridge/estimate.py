@@ -7,7 +7,6 @@ import numpy as np
 from pymc_bridge.core import diagnostics
 from pymc_bridge.core.bridge.equation import MAX_ITER, TOLERANCE, LogRatios, Solution, median_log_ratio, solve
 from pymc_bridge.core.diagnostics import Diagnostics, WeightDiagnostics
-from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.numerics.statistics import effective_sample_size, log_mean_exp
 
 MAX_EFFICIENCY = 1e5
@@ -45,7 +44,7 @@ class BridgeEstimate:
     def overlap(self) -> float:
         return min(self.balanced.overlap, 1.0)
 
-    def diagnostics(self, draws: Draws, r_hat: float) -> Diagnostics:
+    def diagnostics(self, r_hat: float, biased_score: bool) -> Diagnostics:
         return Diagnostics(
             log_marginal=self.log_marginal,
             mcse=self.mcse,
@@ -57,7 +56,7 @@ class BridgeEstimate:
             misses_mass=self.misses_mass,
             proposal_only=self.proposal_only,
             r_hat=r_hat,
-            biased_score=diagnostics.has_biased_score(draws.thinned(1000), self.ratios.proposal),
+            biased_score=biased_score,
         )
 
 
