@@ -19,7 +19,7 @@ SMC_CHAINS = 4
 
 
 def measure_bridge(model: pm.Model, trace: Trace, seed: int, method: str = "auto") -> Measurement:
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     try:
         result = pb.compute_log_marginal(
             trace.idata, model, method=method, random_seed=seed, progressbar=False, extend_inferencedata=False
@@ -29,6 +29,8 @@ def measure_bridge(model: pm.Model, trace: Trace, seed: int, method: str = "auto
     return Measurement(
         seconds=time.perf_counter() - start,
         sampling_seconds=trace.seconds,
+        cpu_seconds=time.process_time() - cpu_start,
+        sampling_cpu_seconds=trace.cpu_seconds,
         estimate=float(result.log_marginal_likelihood),
         mcse=float(result.mcse),
         reliable=bool(result.reliable),

@@ -44,7 +44,7 @@ def benchmark_model(name: str, build: Builder, plan: Plan) -> None:
         for index in range(plan.runs):
             run = Run(name, sampler, index)
             for estimator, measurement in _measure_run(run, build, traces.get(run), plan):
-                append_record(plan.output, run, estimator, measurement, n_parameters, exact)
+                append_record(plan.output, run, estimator, measurement, n_parameters, exact, case.exact_error)
                 outcome = measurement.refusal or f"error {measurement.estimate - exact:+.5f}"
                 print(f"{name} ({sampler}) run {index}, {estimator}: {outcome}", file=sys.stderr)
 

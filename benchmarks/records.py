@@ -34,15 +34,21 @@ class Measurement:
     n_evaluations: float = nan
     seconds: float = nan
     sampling_seconds: float = nan
+    cpu_seconds: float = nan
+    sampling_cpu_seconds: float = nan
     peak_mb: float = nan
     proposal: str = ""
     refusal: str = ""
 
 
 def append_record(
-    path: Path, run: Run, estimator: str, measurement: Measurement, n_parameters: int, exact: float
+    path: Path, run: Run, estimator: str, measurement: Measurement, n_parameters: int, exact: float, exact_error: float
 ) -> None:
-    row = asdict(run) | {"estimator": estimator, "parameters": n_parameters, "exact": exact} | asdict(measurement)
+    row = (
+        asdict(run)
+        | {"estimator": estimator, "parameters": n_parameters, "exact": exact, "exact_error": exact_error}
+        | asdict(measurement)
+    )
     pd.DataFrame([row]).to_csv(path, mode="a", header=not path.exists() or not path.stat().st_size, index=False)
 
 

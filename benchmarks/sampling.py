@@ -24,15 +24,16 @@ SAMPLERS = {
 class Trace:
     idata: Any  # InferenceData on PyMC 5, DataTree on PyMC 6
     seconds: float
+    cpu_seconds: float
 
 
 def sample(model: pm.Model, run: Run, **overrides: int) -> Trace:
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     with model:
         kernel = {"step": pm.Metropolis()} if run.sampler == "metropolis" else {"nuts_sampler": "nutpie"}
         settings = SAMPLERS[run.sampler] | kernel | overrides
         idata = pm.sample(cores=CORES, random_seed=run.seed("sampling"), progressbar=False, **settings)
-    return Trace(idata, time.perf_counter() - start)
+    return Trace(idata, time.perf_counter() - start, time.process_time() - cpu_start)
 
 
 class TraceSource:

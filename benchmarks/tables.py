@@ -52,7 +52,7 @@ def _describe_error(runs: pd.DataFrame) -> str:
 
 def _coverage(records: pd.DataFrame) -> pd.DataFrame:
     def describe(runs: pd.DataFrame) -> Row:
-        distance = runs.error.abs() / runs.mcse
+        distance = runs.error.abs() / np.hypot(runs.mcse, runs.exact_error)
         covered = distance <= 2
         return {
             "runs": str(len(runs)),
@@ -60,6 +60,7 @@ def _coverage(records: pd.DataFrame) -> pd.DataFrame:
             "reliable runs covered, %": 100 * covered[runs.reliable].mean(),
             "worst error / mcse": distance.max(),
             "worst of reliable runs": distance[runs.reliable].max(),
+            "mean error / mcse": (distance * np.sign(runs.error)).mean(),
             "mcse / RMSE": runs.mcse.mean() / _rmse(runs),
             "unreliable, %": 100 * (~runs.reliable).mean(),
         }
@@ -78,10 +79,16 @@ def _cost(records: pd.DataFrame) -> pd.DataFrame:
 
     def describe(rows: pd.DataFrame) -> Row:
         ours = _of(rows, OURS)
-        footprint = {"evaluations": ours.n_evaluations.mean(), "peak MB": ours.peak_mb.max()}
+        footprint = {
+            "CPU ratio": (ours.cpu_seconds / ours.sampling_cpu_seconds).median(),
+            "evaluations": ours.n_evaluations.mean(),
+            "R's evaluations": _of(rows, "R warp3").n_evaluations.mean(),
+            "SMC seconds": _of(rows, SMC).seconds.mean(),
+            "peak MB": ours.peak_mb.max(),
+        }
         return times(ours, "cached") | times(_of(rows, OURS_COLD), "cold") | footprint
 
-    return _with_geometric_mean(_by_model(records, describe), ["ratio, cached", "ratio, cold"])
+    return _with_geometric_mean(_by_model(records, describe), ["ratio, cached", "ratio, cold", "CPU ratio"])
 
 
 def _of(records: pd.DataFrame, estimator: str) -> pd.DataFrame:

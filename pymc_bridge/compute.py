@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,13 @@ import xarray as xr
 
 from pymc_bridge._compat import Trace, new_trace, set_group
 from pymc_bridge.core.draws import Draws
-from pymc_bridge.core.integrate import integrate
 from pymc_bridge.core.proposals.candidates import check_dense_size
 from pymc_bridge.core.settings import Settings
 from pymc_bridge.errors import BridgeError, warn
 from pymc_bridge.model.inference import fixed_log_likelihood
 from pymc_bridge.pipeline.corrections import corrections
 from pymc_bridge.pipeline.declarations import Declarations
-from pymc_bridge.pipeline.mode_hints import mode_hints
+from pymc_bridge.pipeline.integration import integrate_target
 from pymc_bridge.pipeline.options import settings_for
 from pymc_bridge.pipeline.problem import Problem, prepare
 from pymc_bridge.pipeline.runtime import Seed, generator, running
@@ -51,12 +51,13 @@ def compute_log_marginal(
     model : pymc.Model or bambi.Model, optional
         The model that was sampled. By default, that of the ``with`` block.
     method : {"auto", "normal", "warp3"}
-        "auto" chooses a proposal from the draws. The others are the textbook estimators.
+        "auto" chooses a proposal, and takes draws of its own where it needs them.
+        The others are the textbook estimators.
     target_mcse : float
         The Monte Carlo error, in nats, that the run is sized to stay under.
     max_evaluations : int, optional
-        The most density evaluations to spend on the bridge; 524,288 by default. The checks
-        also evaluate each posterior draw, and the search for modes adds its own.
+        About the most density evaluations to spend; 2,097,152 by default, of which most models
+        need under a tenth. The checks and the search for modes can exceed a small limit.
     potentials : mapping of str to {"likelihood", "prior"}, optional
         What each ``pm.Potential`` is. Prior ones are normalised.
     improper : iterable of str
@@ -109,9 +110,10 @@ def estimate(
     found = corrections(target, settings, rng)
     if not problem.n_parameters:
         return build_result(target, _exact_value(problem), found, settings, trace)
-    settings = settings.for_cost(problem.n_factors)
-    integral = integrate(draws or target.draws, target.density, settings, mode_hints(target), rng)
+    integral = integrate_target(target, draws or target.draws, settings, rng)
     integral.verdict.raise_if_refused()
+    if draws is not None:  # what the core found of those says nothing of the trace
+        integral = replace(integral, foreign_draws=False)
     return build_result(target, integral, found, settings, trace)
 
 

@@ -14,6 +14,8 @@ class Code(Enum):
     poor_overlap = "Poor overlap"
     chains_disagree = "Chains disagree"
     missed_mass = "Missed mass"
+    too_many_modes = "Too many modes"
+    biased_estimate = "Biased estimate"
     not_converged = "Not converged"
     hard_prior = "Hard prior"
     repeats_disagree = "Repeats disagree"

@@ -1,9 +1,11 @@
+import numpy as np
 import pymc as pm
 import pytest
 import xarray as xr
 
 import pymc_bridge as pb
 from pymc_bridge._compat import get_group, new_trace
+from pymc_bridge.model.compiled import RowFunction
 from pymc_bridge.model.density import CompiledDensity
 from pymc_bridge.pipeline import runtime
 from tests import known
@@ -48,9 +50,9 @@ def test_progress_bar(regression, progressbar, monkeypatch, capsys):
     assert ("Bridge sampling" in capsys.readouterr().out) == progressbar
 
 
-def test_missed_target_says_how_many_draws_would_do():
+def test_missed_target_says_what_would_meet_it():
     idata, model, _ = known.hierarchy()
-    with pytest.warns(pb.BridgeWarning, match=r"Target missed.*more posterior draws"):
+    with pytest.warns(pb.BridgeWarning, match=r"Target missed.*max_evaluations="):
         result = compute(idata, model, target_mcse=1e-5, max_evaluations=5000)
     assert result.reliable
 
@@ -62,13 +64,13 @@ def test_missed_target_says_how_many_draws_would_do():
         (lambda d: d.isel(term=[0, 1]), "'beta' has shape"),
         (lambda d: d.assign(beta=d.beta.where(d.draw != 3)), "'beta' are NaN"),
         (lambda d: d.isel(draw=slice(3)), "Too few draws"),
-        (lambda d: d.assign(variance=d.variance.where(d.chain != 2, 1.0)), "Chain 2 never moved in 'variance'"),
+        (lambda d: d.assign(variance=0 * d.variance + 1), "No chain moved in 'variance'"),
         (lambda d: d.assign(variance=-d.variance), "'variance' lie on or beyond a bound"),
         (lambda d: d.mean("draw"), "no 'chain' and 'draw'"),
     ],
 )
 def test_bad_posterior_is_refused_before_compiling(regression, change, cause, monkeypatch):
-    monkeypatch.delattr(CompiledDensity, "_compile")
+    monkeypatch.delattr(RowFunction, "_compile")
     idata = with_posterior(regression.idata, change)
     with pytest.raises(pb.BridgeError, match=cause):
         pb.compute_log_marginal(idata, regression.model)
@@ -95,3 +97,14 @@ def test_bad_posterior_is_refused_before_compiling(regression, change, cause, mo
 def test_bad_arguments(regression, call, cause):
     with pytest.raises(pb.BridgeError, match=cause):
         call(*regression[:2])
+
+
+def test_nan_densities_are_counted_and_reported():
+    with pm.Model() as model:
+        mu = pm.Normal("mu")
+        pm.Potential("y", pm.math.log(mu))
+    idata = known.trace_of(mu=np.random.default_rng(0).rayleigh(size=known.SHAPE))
+    with pytest.warns(pb.BridgeWarning, match="NaN densities"):
+        result = compute(idata, model)
+    known.assert_right(result, -np.log(2 * np.pi) / 2)
+    assert f"{int(result.n_nan):,}, counted as zero" in pb.summary(result)

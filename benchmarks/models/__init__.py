@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.models import counts, funnels, grouped, hard_held_out, held_out, multimodal, regression, smooth
 from benchmarks.models.case import Builder, Case
 
@@ -63,13 +65,17 @@ def load_builders(sets: Sequence[str], suite: Path | None) -> dict[str, Builder]
 
 
 def _import_suite(path: Path) -> dict[str, Builder]:
-    """Read `CASES` and `EXACT` from a Python file, or from the models.py in a folder."""
+    """Read `CASES` and `EXACT` from a Python file, or from the models.py in a folder.
+
+    An entry of `EXACT` is a value, or a value and its standard error.
+    """
     sys.dont_write_bytecode = True  # the suite's folder is not ours to write in
+    sys.path.append(str(path if path.is_dir() else path.parent))  # its files may import each other
     spec = importlib.util.spec_from_file_location("suite_models", path / "models.py" if path.is_dir() else path)
     suite = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(suite)
 
     def build(name: str) -> Case:
-        return Case(suite.CASES[name](), lambda: suite.EXACT[name])
+        return Case(suite.CASES[name](), lambda: np.ravel(suite.EXACT[name])[0], np.ravel(suite.EXACT[name])[1:].sum())
 
     return {name: partial(build, name) for name in suite.CASES}

@@ -13,6 +13,7 @@ from benchmarks.exact.quadrature import log_integral
 class Case:
     model: pm.Model
     exact: Callable[[], float]  # deferred, because a case is rebuilt for every run and quadrature takes seconds
+    exact_error: float = 0.0
 
     @classmethod
     def by_quadrature(cls, model: pm.Model, collapsed: Callable[..., float], start: Sequence[float]) -> "Case":

@@ -11,15 +11,15 @@ from pymc_bridge._compat import Trace
 from pymc_bridge.core.bridge import alternatives
 from pymc_bridge.core.diagnostics import MAX_DISAGREEMENT, MAX_ISLAND_SPREAD, WeightDiagnostics
 from pymc_bridge.core.draws import Draws
-from pymc_bridge.core.integrate import Integral, integrate
-from pymc_bridge.core.numerics.tempering import log_likelihood, stepping_stone
+from pymc_bridge.core.integrate import Integral
+from pymc_bridge.core.numerics.tempering import log_likelihood
 from pymc_bridge.core.proposals.candidates import MAX_DENSE
 from pymc_bridge.errors import BridgeError, warn
 from pymc_bridge.messages import Code, Message
 from pymc_bridge.model.trace import MIN_DRAWS
 from pymc_bridge.pipeline.corrections import Correction, corrected, corrections, prior_draws
 from pymc_bridge.pipeline.declarations import Declarations
-from pymc_bridge.pipeline.mode_hints import mode_hints
+from pymc_bridge.pipeline.integration import integrate_target
 from pymc_bridge.pipeline.options import settings_for
 from pymc_bridge.pipeline.problem import Problem, prepare
 from pymc_bridge.pipeline.runtime import Runtime, Seed, generator, running
@@ -63,7 +63,7 @@ def compare_estimators(
         problem = prepare(idata, model, Declarations(potentials, improper, transformed))
         target = _checked_target(problem, runtime)
         found = corrections(target, settings_for(), rng)
-        integral = _integral(target, target.draws, rng)
+        integral = integrate_target(target, target.draws, settings_for(), rng)
         integral.verdict.raise_if_refused()
         rows = _bridge_rows(integral, found) | {"laplace": _laplace_row(target, found)}
         if problem.audit.improper:
@@ -71,10 +71,10 @@ def compare_estimators(
         else:
             prior, draws = _prior(target, rng)
             rows |= _averages(target, prior, draws, target.draws, found)
-            path = stepping_stone(draws, prior.density, target.density, problem.n_factors, rng)
-            reliable = path.spread < MAX_ISLAND_SPREAD
+            value, spread = alternatives.stepping_stone(draws, prior.density, target.density, target.work, rng)
+            reliable = spread < MAX_ISLAND_SPREAD
             note = "" if reliable else "the tempered chains mixed poorly"
-            rows["stepping_stone"] = _row((path.log_ratio, path.mcse), _of_likelihood(found), reliable, note)
+            rows["stepping_stone"] = _row(value, _of_likelihood(found), reliable, note)
     table = pd.DataFrame(list(rows.values()), list(rows), COLUMNS)
     table["difference"] = table["log_marginal"] - rows["bridge"]["log_marginal"]
     reliable_rows = [name for name, row in rows.items() if row["trustworthy"]]
@@ -128,7 +128,7 @@ def estimators_by_draws(
         prior = None if problem.audit.improper else _prior(target, rng)
         for per_chain in np.unique(-(-sizes.astype(int) // n_chains)):
             draws = target.draws[np.arange(total) % length < per_chain]
-            rows = _bridge_rows(_integral(target, draws, rng), found)
+            rows = _bridge_rows(integrate_target(target, draws, settings_for(), rng), found)
             rows |= _averages(target, prior[0], prior[1][: len(draws)], draws, found) if prior else {}
             records += [(name, len(draws), row["log_marginal"], row["mcse"]) for name, row in rows.items()]
     return pd.DataFrame(records, columns=["estimator", "n_draws", "log_marginal", "mcse"])
@@ -160,16 +160,12 @@ def _row(
     }
 
 
-def _integral(target: Target, draws: Draws, rng: np.random.Generator) -> Integral:
-    settings = settings_for().for_cost(target.problem.n_factors)
-    return integrate(draws, target.density, settings, mode_hints(target), rng)
-
-
 def _bridge_rows(integral: Integral, found: Sequence[Correction]) -> dict[str, Row]:
     """The estimators that share the bridge's proposal."""
     verdict, estimate = integral.verdict, integral.estimate
-    weights, good_draws = estimate.weights, verdict.reliable and not estimate.proposal_only
-    importance, reciprocal = map(integral.pooled, (alternatives.importance, alternatives.reciprocal_importance))
+    weights, good_draws = estimate.weights, verdict.reliable
+    importance = integral.total(*alternatives.importance(estimate))
+    reciprocal = integral.total(*alternatives.reciprocal_importance(estimate))
     return {
         "bridge": _row((integral.log_marginal, integral.mcse), found, verdict.reliable, str(verdict.reason or "")),
         "importance": _row(importance, found, weights.reliable, "" if weights.reliable else "heavy weights", weights),

@@ -10,12 +10,11 @@ import xarray as xr
 from pymc_bridge._compat import Trace
 from pymc_bridge.compute import estimate
 from pymc_bridge.core.draws import Draws
-from pymc_bridge.core.integrate import MIN_REGION_DRAWS
 from pymc_bridge.core.numerics import hmc
 from pymc_bridge.errors import BridgeError, warn
 from pymc_bridge.model.restriction import read_restriction
 from pymc_bridge.pipeline.declarations import Declarations
-from pymc_bridge.pipeline.mode_hints import draw_starts
+from pymc_bridge.pipeline.integration import draw_starts
 from pymc_bridge.pipeline.options import settings_for
 from pymc_bridge.pipeline.problem import prepare
 from pymc_bridge.pipeline.runtime import Seed, generator, running
@@ -23,7 +22,7 @@ from pymc_bridge.pipeline.target import Target, posterior_target
 from pymc_bridge.pipeline.trace_checks import check_draws
 from pymc_bridge.results.group import messages_of
 
-N_STARTS = 2000
+N_STARTS, MIN_DRAWS_INSIDE = 2000, 200
 
 
 def restrict(
@@ -70,7 +69,7 @@ def restrict(
 def _draws_inside(whole: Target, restricted: Target, rng: np.random.Generator) -> Draws:
     """The user's own, or new ones where too few of those satisfy the restriction."""
     inside = whole.draws[np.isfinite(restricted.density.value(whole.draws.x))]
-    if len(inside) >= MIN_REGION_DRAWS:
+    if len(inside) >= MIN_DRAWS_INSIDE:
         return inside
     starts = inside.x if len(inside) else draw_starts(whole, N_STARTS, rng)
     heights = restricted.density.value(starts)

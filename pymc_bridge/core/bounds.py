@@ -1,6 +1,6 @@
 """Maps bounded coordinates to the whole real line, with the Jacobian."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -55,6 +55,8 @@ class Bounds:
         return y
 
     def constrain(self, y: Array) -> Array:
+        if self.unbounded:
+            return y
         x, both, (one, bound, sign) = y.copy(), self._both, self._one
         x[:, one] = bound + sign * np.exp(y[:, one])
         x[:, both] = self.lower[both] + (self.upper - self.lower)[both] * special.expit(y[:, both])
@@ -71,7 +73,7 @@ class Bounds:
         """The density of the unconstrained coordinates."""
         if self.unbounded:
             return density
-        both, (one, _, sign), inside = self._both, self._one, density.inside
+        both, (one, _, sign) = self._both, self._one
 
         def evaluate(y: Array, with_gradient: bool) -> tuple[Array, Array]:
             x = self.constrain(y)
@@ -85,4 +87,4 @@ class Bounds:
             gradient[:, both] = gradient[:, both] * np.exp(self._log_slopes(y)) - np.tanh(y[:, both] / 2)
             return values + self.log_jacobian(y), gradient
 
-        return replace(density, evaluate=evaluate, inside=inside and (lambda y: inside(self.constrain(y))))
+        return density.reparameterised(evaluate, self.constrain)

@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 Array = NDArray[Any]
 T = TypeVar("T")
@@ -21,6 +22,9 @@ BATCH_ELEMENTS = 2**17
 BATCH_ROWS = 2048
 # The least work that is given to a thread. Starting one takes a tenth of this.
 MIN_THREAD_SECONDS = 1e-3
+# Points at least this far outside the draws are nudged by these relative amounts. A larger change, in nats, is noise.
+GUARD_DEPTH = 15.0  # nats below the lowest draw
+GUARD_DISTANCE, NUDGES, MAX_NOISE = 3.0, np.array([0, 1e-12, -3e-12]), 0.02
 
 
 def batches(n_rows: int, row_size: int) -> list[slice]:
@@ -53,6 +57,14 @@ class EvaluationCounter:
             self.report(self.done, max(self.done, self.planned))
 
 
+class Guard(NamedTuple):
+    """Values above the floor, at points outside the box, are tested for rounding noise."""
+
+    low: Array
+    high: Array
+    floor: float
+
+
 @dataclass
 class Density:
     """A log density, optionally set to zero outside the set where `inside` holds."""
@@ -62,17 +74,27 @@ class Density:
     workers: int = 1
     counter: EvaluationCounter = field(default_factory=EvaluationCounter)
     inside: Callable[[Array], Array] | None = None
+    log_factors: Callable[[Array], Array] | None = None  # (point, factor) parts that sum to the log density
+    guard: Guard | None = None
     _seconds_per_row: float = field(default=0.0, init=False)
 
     def __call__(self, x: Array, with_gradient: bool = False) -> tuple[Array, Array]:
         values, gradients = self._evaluate(x, with_gradient)
-        undefined = ~(values < np.inf)
+        undefined = ~(values < np.inf) | self.is_noise(x, values)
         self.counter.add(len(x), int(undefined.sum()))
         zero = undefined if self.inside is None else undefined | ~self.inside(x)
         return np.where(zero, -np.inf, values), gradients
 
     def value(self, x: Array) -> Array:
         return self(x)[0]
+
+    def factor_sums(self, x: Array, adder: sparse.csr_array) -> Array:
+        """(point, group) sums of the log factors, by a (factor, group) matrix."""
+        assert self.log_factors is not None
+        sums = self.log_factors(x) @ adder
+        undefined = ~(sums < np.inf)
+        self.counter.add(len(x), int(undefined.any(1).sum()))
+        return np.where(undefined, -np.inf, sums)
 
     def gradient(self, x: Array) -> Array:
         """The gradient, which ignores `inside` and is zero where it is not finite."""
@@ -93,9 +115,30 @@ class Density:
 
         return self if self.has_gradient else replace(self, evaluate=evaluate, has_gradient=True)
 
+    def reparameterised(self, evaluate: Evaluate, to_original: Callable[[Array], Array]) -> "Density":
+        """The density that `evaluate` gives in other coordinates."""
+        inside = self.inside
+        return replace(
+            self, evaluate=evaluate, inside=inside and (lambda u: inside(to_original(u))), log_factors=None, guard=None
+        )
+
+    def guarded(self, x: Array, log_density: Array) -> "Density":
+        """Far from some draws, large terms can cancel to rounding noise. Where they do, the density counts as NaN."""
+        margin = np.maximum(np.ptp(x, axis=0) / 2, GUARD_DISTANCE)
+        return replace(self, guard=Guard(x.min(0) - margin, x.max(0) + margin, log_density.min() - GUARD_DEPTH))
+
+    def is_noise(self, x: Array, values: Array | float = np.inf) -> Array:
+        noisy, guard = np.zeros(len(x), bool), self.guard
+        if guard and (far := (values > guard.floor) & ((x < guard.low) | (x > guard.high)).any(1)).any():
+            nudged = (x[far] * (1 + NUDGES[:, None, None])).reshape(-1, x.shape[1])
+            repeats = self.evaluate(nudged, False)[0].reshape(len(NUDGES), -1)
+            self.counter.add(len(nudged), 0)
+            noisy[far] = np.ptp(repeats, axis=0) > MAX_NOISE
+        return noisy
+
     def within(self, inside: Callable[[Array], Array]) -> "Density":
         outer = self.inside
-        return replace(self, inside=inside if outer is None else lambda x: outer(x) & inside(x))
+        return replace(self, inside=inside if outer is None else lambda x: outer(x) & inside(x), log_factors=None)
 
     def map(self, job: Callable[[T], U], items: Iterable[T]) -> list[U]:
         """Run jobs that evaluate this density on its threads. A job's own calls stay on its thread."""

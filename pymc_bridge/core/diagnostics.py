@@ -22,17 +22,30 @@ MIN_WEIGHT_ESS = 200
 MAX_DISAGREEMENT = 4.0
 # Beyond this, even standard errors that are a third too small do not explain the gap.
 FOREIGN_DISAGREEMENT = 6.0
-# Above this rank-normalised R-hat the draws only shape the proposal. Vehtari et al. (2021) ask for 1.01, which
+# Draws far from the posterior have an error too large to disagree. They show as a far lower overlap than ours.
+FOREIGN_OVERLAP_RATIO = 0.3
+# Above this rank-normalised R-hat, chains have not converged. Vehtari et al. (2021) ask for 1.01, which
 # short chains that have converged often exceed in some parameter.
 MAX_R_HAT = 1.1
-# Ranks bound R-hat: one chain of four that shares no ground with the rest gives about 1.5.
+# Ranks bound R-hat: one chain of four that does not overlap the rest gives about 1.5.
 SEPARATE_R_HAT = 1.4
+# The user's draws enter the estimate only beside a proposal that hardly needs them: one with this much overlap,
+# and whose squared error times its evaluations is this small. Measured: poorer ones hid necks that draws missed.
+TRUSTED_OVERLAP, TRUSTED_UNIT_VARIANCE = 0.6, 0.1
+# So is one that loses overlap only to its own heavy tails, which on so few globals reach far past any draw.
+IDEAL_OVERLAP, IDEAL_GLOBALS = 0.93, 6
+# New draws are taken on weaker evidence than a verdict needs, since a false alarm only costs time.
+SUSPECT_DISAGREEMENT = 3.0
 # The estimate rests on the draws in the overlap, and the error of a mean of under 20 is not normal.
 MIN_OVERLAP, MIN_OVERLAPPING_DRAWS = 0.02, 20
 # An estimated error cannot exceed about 1, and is not credible above 0.3 (Micaletto and Vehtari 2025).
 MAX_MCSE = 0.2
-# A region with less of the mass moves the total by under a hundredth of the default target error.
-MINOR_SHARE = 1e-4
+# A peak with less of the mass, in logs, is below the error of all but the smallest models.
+NEGLIGIBLE_LOG_SHARE = -12.0
+# The mass of modes that are left out is known only to a factor of a few, so it may only be a small part of the error.
+MAX_NEGLECTED_SHARE = 0.03
+# More NaN than this among the proposal points is not just overflow in their far tails.
+NOTABLE_NAN_SHARE = 2e-3
 # Less unvisited mass than the first, or misallocated mass than the second, hardly changes a posterior summary.
 NOTABLE_UNVISITED, NOTABLE_MISALLOCATED = 0.01, 0.1
 # In standard deviations. A tail that falls more slowly than 1 / x over this distance has no finite integral.
@@ -47,6 +60,8 @@ MAX_ISLAND_SPREAD = 1.5
 FALSE_ALARM_RATE = 1e-3
 
 RESAMPLE = "Sample the model with pm.sample() until the chains converge."
+USE_AUTO = "Use method='auto', which takes draws of its own, or sample with pm.sample() until the chains converge."
+HARD_POSTERIOR = "Use method='auto' with a larger max_evaluations, or reparameterise the model."
 
 
 @dataclass(frozen=True)
@@ -89,9 +104,20 @@ class Diagnostics:
     posterior_ess: float
     disagreement: float
     misses_mass: bool
-    proposal_only: bool
-    r_hat: float
-    biased_score: bool
+    unfinished_search: bool = False
+    neglected_share: float = 0.0  # of modes that the proposal leaves out
+    # The rest are of estimators that take the user's draws as they are.
+    r_hat: float = np.nan
+    biased_score: bool = False
+    fitted_to_same_draws: bool = False
+
+    @property
+    def suspects_draws(self) -> bool:
+        return not self.disagreement < SUSPECT_DISAGREEMENT or self.misses_mass
+
+    @property
+    def foreign_draws(self) -> bool:
+        return self.disagreement > FOREIGN_DISAGREEMENT or self.biased_score
 
 
 @dataclass(frozen=True)
@@ -110,35 +136,40 @@ class Verdict:
             raise BridgeError(str(self.reason))
 
 
-def judge(found: Diagnostics) -> Verdict:
+def judge(found: Diagnostics, of_user_draws: bool) -> Verdict:
+    """Only the user's own draws can be refused: with ours, the inputs do describe the quantity."""
     if not np.isfinite([found.log_marginal, found.mcse]).all():
         return Verdict(Message(Code.no_overlap, "the proposal never reached the posterior.", RESAMPLE), refused=True)
-    if not found.converged:
-        text = f"the iteration was still moving after {found.n_iter} steps."
-        return Verdict(Message(Code.not_converged, text, "Raise max_iter."))
-    reason = None if found.proposal_only else _reason_against_draws(found)
-    if reason and found.r_hat > SEPARATE_R_HAT:
-        return Verdict(Message(Code.unconverged_chains, f"R-hat is {found.r_hat:.2f}.", RESAMPLE), refused=True)
-    if (reason and found.disagreement > FOREIGN_DISAGREEMENT) or (found.biased_score and not found.proposal_only):
+    if found.r_hat > SEPARATE_R_HAT:
+        return Verdict(Message(Code.unconverged_chains, f"R-hat is {found.r_hat:.2f}.", USE_AUTO), refused=True)
+    reason = _reason(found)
+    if of_user_draws and found.foreign_draws and found.converged:
         text = (
             "they are not from this model's posterior. They may come from another prior, other data, "
             "an approximation such as ADVI, or chains that miss part of it."
         )
-        return Verdict(Message(Code.foreign_draws, text, RESAMPLE), refused=True)
+        return Verdict(Message(Code.foreign_draws, text, USE_AUTO), refused=True)
     return Verdict(reason)
 
 
-def _reason_against_draws(found: Diagnostics) -> Message | None:
+def _reason(found: Diagnostics) -> Message | None:
     overlap, ess = found.overlap, found.posterior_ess
+    if not found.converged:
+        text = f"the iteration was still moving after {found.n_iter} steps."
+        return Message(Code.not_converged, text, "Raise max_iter.")
     if overlap < MIN_OVERLAP or overlap * ess < MIN_OVERLAPPING_DRAWS or found.mcse > MAX_MCSE:
         text = f"the proposal shares {overlap:.1%} of its mass with the posterior, on {ess:.0f} effective draws."
-        return Message(Code.poor_overlap, text, "Take more draws, or reparameterise the model.")
+        return Message(Code.poor_overlap, text, HARD_POSTERIOR)
+    if found.fitted_to_same_draws:
+        text = "the proposal was fitted to the draws that it is bridged with, which makes the estimate too low."
+        return Message(Code.biased_estimate, text, "Pass split=True.")
     if found.r_hat > MAX_R_HAT:
-        remedy = "Run them for longer, or reparameterise the model."
-        return Message(Code.chains_disagree, f"R-hat is {found.r_hat:.2f}.", remedy)
+        return Message(Code.chains_disagree, f"R-hat is {found.r_hat:.2f}.", USE_AUTO)
+    if found.unfinished_search or found.neglected_share > MAX_NEGLECTED_SHARE:
+        remedy = "Identify the labels or signs in the model, or use priors that rule out most of the modes."
+        return Message(Code.too_many_modes, "the search was still finding modes of some mass when it ended.", remedy)
     if found.disagreement > MAX_DISAGREEMENT or found.misses_mass:
-        remedy = "Raise target_accept, or reparameterise the model."
-        return Message(Code.missed_mass, "the proposal found mass that the chains did not.", remedy)
+        return Message(Code.missed_mass, "the proposal found mass that the draws did not.", HARD_POSTERIOR)
     return None
 
 
@@ -161,14 +192,9 @@ def judge_repeats(spread_ratio: float, n_repeats: int) -> Verdict:
     return Verdict(Message(Code.repeats_disagree, text, "Check that all are of one model, and that they converged."))
 
 
-def covers_draws(at_draws: Array, at_points: Array) -> bool:
-    """Whether nearly all draws have log ratios that proposal points reach as well."""
-    return bool(np.mean(at_draws > at_points.max()) < 0.01)
-
-
 def misses_mass(at_draws: Array, at_points: Array, draws_ess: float) -> bool:
     """Whether much of the mass lies at log ratios above any draw's. For n true draws about 1 / n does."""
-    limit = max(15 / at_draws.size, 6 / draws_ess)
+    limit = max(15 / at_draws.size, 8 / draws_ess)
     beyond = normalised_weights(at_points)[at_points > at_draws.max()]
     # The cap makes it take at least four points, since one may be chance.
     return bool(np.minimum(beyond, limit / 3).sum() > 1.01 * limit)

@@ -1,5 +1,6 @@
 """Posterior draws with the density's value and gradient at each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -44,6 +45,14 @@ class Draws:
         density.map(fill, batches(*x.shape))
         return cls(x, values, gradient, chain)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Draws"]) -> "Draws":
+        gradients = [part.gradient for part in parts if part.gradient is not None]
+        x, log_density, chain = (
+            np.concatenate([getattr(p, name) for p in parts]) for name in ("x", "log_density", "chain")
+        )
+        return cls(x, log_density, np.concatenate(gradients) if gradients else None, chain)
+
     def __len__(self) -> int:
         return len(self.x)
 
@@ -62,8 +71,19 @@ class Draws:
         gradient = None if self.gradient is None else self.gradient[rows]
         return Draws(self.x[rows], self.log_density[rows], gradient, self.chain[rows])
 
+    def moving_chains(self) -> "Draws":
+        """Without any chain that stood still in some coordinate, unless all did."""
+        parts = np.split(self.x, np.flatnonzero(np.diff(self.chain)) + 1)
+        moved = [np.ptp(part, axis=0).all() for part in parts]
+        return self if all(moved) or not any(moved) else self[np.repeat(moved, list(map(len, parts)))]
+
     def thinned(self, at_most: int) -> "Draws":
         return self[:: -(-len(self) // at_most)]
+
+    def thinned_within_chains(self, about: int) -> "Draws":
+        """For chains of one length, each of which keeps the same number of draws: the last, at least."""
+        rows = np.arange(len(self)).reshape(len(np.unique(self.chain)), -1)
+        return self[rows[:, :: -max(len(self) // about, 1)][:, ::-1].ravel()]
 
     def fold(self, index: int, n_folds: int) -> "Draws":
         """One of `n_folds` contiguous blocks: whole chains, where the numbers allow."""

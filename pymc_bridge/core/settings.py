@@ -1,15 +1,19 @@
 """What a run aims at and may spend. Budgets count evaluations, never seconds, so that a seed fixes the result."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from pymc_bridge.core.bridge.equation import MAX_ITER, TOLERANCE
 
-MAX_BUDGET = 2**19
-# The range of the smallest budget. A density of n factors gets MIN_WORK / n evaluations within it.
-MIN_BUDGETS = (2**13, 2**15)
-MIN_WORK = 2**25
+MAX_BUDGET = 2**21
+# The ranges of the smallest budget and of an affordable one, and the work that sets each within its range.
+MIN_BUDGETS, MIN_WORK = (2**13, 2**15), 2**29
+AFFORDABLE_BUDGETS, AFFORDABLE_WORK = (2**16, 2**19), 3 * 2**31
+# A run aims at this share of the target error, if that is affordable.
+AIM = 0.33
+# Otherwise it aims this far under the target, since a pilot's variance is often too low.
+SAFE_AIM = 0.7
 
 
 @dataclass(frozen=True)
@@ -17,18 +21,17 @@ class Settings:
     method: str = "auto"
     target_mcse: float = 0.01
     max_evaluations: int = MAX_BUDGET
-    min_evaluations: int = MIN_BUDGETS[1]
+    work: int = 1  # numbers computed in one evaluation, each of which takes about a nanosecond
     n_proposal: int | None = None
     max_iter: int = MAX_ITER
     tol: float = TOLERANCE
     split: bool = True
-    distrust_draws: bool = False
 
-    def for_cost(self, n_factors: int) -> "Settings":
-        """The settings for a density that is a product of this many factors."""
-        return replace(self, min_evaluations=int(np.clip(MIN_WORK // n_factors, *MIN_BUDGETS)))
+    @property
+    def min_evaluations(self) -> int:
+        return min(int(np.clip(MIN_WORK // self.work, *MIN_BUDGETS)), self.max_evaluations // 4)
 
     def budget(self, unit_variance: float) -> float:
-        """Evaluations for half the target error if they are few, and otherwise for just under the target."""
-        at_target = np.nan_to_num(unit_variance, nan=np.inf) / self.target_mcse**2
-        return max(self.min_evaluations, min(4 * at_target, 2 * self.min_evaluations), 1.7 * at_target)
+        at_target = unit_variance / self.target_mcse**2
+        ample = min(at_target / AIM**2, np.clip(AFFORDABLE_WORK / self.work, *AFFORDABLE_BUDGETS))
+        return max(self.min_evaluations, ample, at_target / SAFE_AIM**2)

@@ -9,18 +9,19 @@ import numpy as np
 
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws
-from pymc_bridge.core.integrate import Integral, ModeHints, integrate
+from pymc_bridge.core.integrate import Integral, integrate
+from pymc_bridge.core.modes.search import ModeHints
 from pymc_bridge.core.numerics.statistics import r_hat
 from pymc_bridge.core.proposals.candidates import check_dense_size
 from pymc_bridge.core.proposals.maps.affine import covariance
 from pymc_bridge.core.settings import Settings
 from pymc_bridge.errors import BridgeError, warn
 from pymc_bridge.external.inputs import as_evaluate, check_rank, read_bounds, read_draws
-from pymc_bridge.messages import Code, Message
+from pymc_bridge.pipeline.messages import about_draws, about_nan
 from pymc_bridge.pipeline.runtime import Seed, generator, running
 
-# A log posterior written in Python is slow, so the run is smaller than for a compiled one.
-MIN_EVALUATIONS, MAX_EVALUATIONS = 2**14, 2**17
+# A log posterior written in Python is as slow as a compiled one that takes this much work.
+WORK, MAX_EVALUATIONS = 2**15, 2**18
 # Fewer draws cannot choose among proposals, and get the textbook one.
 MIN_DRAWS_TO_TUNE = 40
 
@@ -51,8 +52,9 @@ class BridgeResult:
     largest_weight: float
     r_hat: float
     n_modes: int
+    n_own_draws: int  #: Draws that were taken in place of the given ones; 0 if those were used.
     n_evaluations: int
-    n_nan: int  #: Points at which the log posterior was NaN. They count as zero density.
+    n_nan: int  #: Proposal points at which the log posterior was NaN. They count as zero density.
     messages: tuple[str, ...]
 
     @property
@@ -95,10 +97,11 @@ def bridge_sampling(
         The iteration stops once the log estimate changes by less.
     split : bool
         False fits a Gaussian and bridges on the same draws, which biases the estimate low.
+        The result is then not reliable.
     verbose : bool
         Whether to print the iteration path.
     gradient : callable, optional
-        The gradient of ``log_posterior``. With it the error is far smaller in hierarchical models.
+        The gradient of ``log_posterior``. With it the error is smaller in hierarchical models.
     lower, upper : float, sequence or mapping, optional
         Bounds of the parameters; None or infinity for none. Their Jacobians are applied here.
     vectorized : bool
@@ -119,7 +122,7 @@ def bridge_sampling(
         check_dense_size(len(table.names))
     bounds = read_bounds(lower, upper, table)
     method = "auto" if split and len(table.x) >= MIN_DRAWS_TO_TUNE else "normal"
-    settings = Settings(method, 0.01, MAX_EVALUATIONS, MIN_EVALUATIONS, n_proposal, max_iter, tol, split)
+    settings = Settings(method, 0.01, MAX_EVALUATIONS, WORK, n_proposal, max_iter, tol, split)
     with running() as runtime:
         counter = runtime.counter
         x = bounds.unconstrain(table.x)
@@ -133,20 +136,18 @@ def bridge_sampling(
                 f"log_posterior is not finite at {bad.size} of the draws, such as draw {bad[0]}, "
                 f"{table.x[bad[0]].tolist()}. Pass the function that was sampled, and its draws on the same scale."
             )
-        result = _record(
-            integrate(sample, density, settings, ModeHints(), rng), sample, counter.done, counter.undefined
-        )
+        result = _record(integrate(sample, density, settings, ModeHints(), rng), sample, counter.done)
     if verbose:
         print("\n".join(f"iteration {i}: {value:.10f}" for i, value in enumerate(result.iter_history, 1)))
     warn(result.messages)
     return result
 
 
-def _record(integral: Integral, draws: Draws, n_evaluations: int, n_nan: int) -> BridgeResult:
+def _record(integral: Integral, draws: Draws, n_evaluations: int) -> BridgeResult:
     verdict = integral.verdict
     verdict.raise_if_refused()
-    text = f"log_posterior was NaN at {n_nan} points, which count as zero."
-    nan = Message(Code.nan_densities, text, "Pass `lower` and `upper`.") if n_nan else None
+    largest_r_hat = r_hat(draws.x, draws.chain)
+    reasons = [verdict.reason] if verdict.reason else about_draws(integral, largest_r_hat)
     arrays = integral.path, draws.x.mean(0), covariance(draws.x)
     for array in arrays:
         array.flags.writeable = False
@@ -157,8 +158,7 @@ def _record(integral: Integral, draws: Draws, n_evaluations: int, n_nan: int) ->
         iter_history=arrays[0],
         proposal=ProposalMoments(*arrays[1:]),
         n_evaluations=n_evaluations,
-        n_nan=n_nan,
-        r_hat=r_hat(draws.x, draws.chain),
-        messages=tuple(str(message) for message in (verdict.reason, nan) if message),
+        r_hat=largest_r_hat,
+        messages=tuple(map(str, [*reasons, *about_nan(integral, "Pass `lower` and `upper`.")])),
         **integral.statistics,
     )

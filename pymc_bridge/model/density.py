@@ -1,134 +1,168 @@
-"""Compiles a model's unconstrained log density and its gradient, once, for a flat vector."""
+"""A model's unconstrained log density, in one graph for every choice of coordinates."""
 
-import inspect
-import threading
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 import pytensor.tensor as pt
-from pymc.pytensorf import compile as compile_pymc
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Variable, clone_replace
-from pytensor.link.numba import NumbaLinker
 
+from pymc_bridge.model.compiled import RowFunction
+from pymc_bridge.model.coordinates import Bijection, bijections
 from pymc_bridge.model.float64 import in_float64
 from pymc_bridge.model.layout import Layout
 from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.snapshot import Array, Snapshot
 
-# What a model's own checks and factorisations raise at a point outside its domain.
-DOMAIN_ERRORS = (ValueError, ArithmeticError, AssertionError)
 
-Fill = Callable[[Array, Array, Array], None]
+class Option(NamedTuple):
+    """A variable that has other coordinates."""
 
-
-@numba.njit(nogil=True, cache=True)
-def _fill_rows(function, x, out, cursor):  # type: ignore[no-untyped-def]
-    """Takes the model as a function pointer, so it is compiled once for all models."""
-    while cursor[0] < len(x):
-        result = function((x[cursor[0]],))[0]
-        for column in range(len(result)):
-            out[cursor[0], column] = result[column]
-        cursor[0] += 1
+    columns: Array
+    takes_sites: bool
 
 
-def _variadic(jitted: Any) -> Any:
-    """PyTensor's function takes `*args` only where it could be cached."""
-    return jitted if inspect.getfullargspec(jitted.py_func).varargs else numba.njit(lambda *args: jitted(*args))
-
-
-@dataclass
+@dataclass(frozen=True)
 class CompiledDensity:
-    """Compiles on first use, so that it can be sent to another process as a graph."""
+    """The function reads a point; a switch, site precisions and site targets for each option; and any extra inputs.
 
-    point: Variable
-    output: Variable  # the log density, followed by its gradient if it has one
+    It gives the log density and its gradient; for each option the variable in the coordinates that were not chosen,
+    and the prior's location and scale; and the log factors.
+    """
+
+    function: RowFunction
     has_gradient: bool
-    compile_kwargs: Mapping[str, Any]
+    options: Sequence[Option]
+    chosen: Sequence[Array | None]  # for each option that is switched on, its (2, element) sites
     extra_inputs: tuple[float, ...] = ()
-    _compiled: list[Fill] = field(default_factory=list)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_compiled": []}
 
     def at(self, *extra_inputs: float) -> "CompiledDensity":
-        """The same compiled function at other values of its extra inputs."""
         return replace(self, extra_inputs=extra_inputs)
 
+    def choosing(self, chosen: Sequence[Array | None]) -> "CompiledDensity":
+        return replace(self, chosen=chosen)
+
     def __call__(self, x: Array, with_gradient: bool = True) -> tuple[Array, Array]:
-        fill = self._fill()
-        out, cursor = np.empty((len(x), 1 + self.has_gradient * x.shape[1])), np.zeros(1, int)
-        if self.extra_inputs:
-            x = np.hstack([x, np.tile(self.extra_inputs, (len(x), 1))])
-        x = np.require(x, float, ["C", "W"])
-        while cursor[0] < len(x):
-            try:
-                fill(x, out, cursor)
-            except DOMAIN_ERRORS:
-                out[cursor[0]] = np.nan
-                cursor += 1
+        out = self.function(x, self._settings, 0, self._start(x, 0) if with_gradient else 1)
         return out[:, 0], out[:, 1:]
 
-    def _fill(self) -> Fill:
-        if not self._compiled:
-            with compiler_lock(), warnings.catch_warnings():
-                # The sampler has already given any warning about this graph.
-                warnings.simplefilter("ignore")
-                if not self._compiled:
-                    self._compiled.append(self._compile())
-        return self._compiled[0]
+    def log_factors(self, x: Array) -> Array:
+        """The elementwise parts of the log density."""
+        return self.function(x, self._settings, self._start(x, len(self.options)), None)
 
-    def _compile(self) -> Fill:
-        function = compile_pymc([self.point], self.output, **{"mode": "NUMBA", **self.compile_kwargs})
-        if isinstance(function.maker.linker, NumbaLinker):
-            jitted, vector = _variadic(function.vm.jit_fn), numba.float64[::1]
-            jitted.compile((numba.types.UniTuple(vector, 1),))
-            pointer = numba.types.FunctionType(jitted.nopython_signatures[0])
-            rows = numba.float64[:, ::1]
-            loop = _fill_rows.compile((pointer, rows, rows, numba.int64[::1]))
-            return lambda x, out, cursor: loop(jitted, x, out, cursor)
-        lock = threading.Lock()  # other back ends keep their intermediate results in the function
+    def prior_moments(self, x: Array, option: int) -> Array:
+        """The location and the scale of an option's prior at each point, as (point, 2, element)."""
+        start, size = self._start(x, option), len(self.options[option].columns)
+        return self.function(x, self._settings, start + size, start + 3 * size).reshape(len(x), 2, size)
 
-        def fill(x: Array, out: Array, cursor: Array) -> None:
-            with lock:
-                while cursor[0] < len(x):
-                    out[cursor[0]] = function(x[cursor[0]])
-                    cursor += 1
+    def from_model(self, x: Array) -> Array:
+        return self._converted(x, self._settings_with(switched=False))
 
-        return fill
+    def to_model(self, x: Array) -> Array:
+        return self._converted(x, self._settings)
+
+    def _converted(self, x: Array, settings: Array) -> Array:
+        chosen = [i for i, sites in enumerate(self.chosen) if sites is not None]
+        if not chosen:
+            return x
+        first, converted = self._start(x, chosen[0]), x.copy()
+        out = self.function(x, settings, first, self._start(x, chosen[-1]) + len(self.options[chosen[-1]].columns))
+        for i in chosen:
+            columns = self.options[i].columns
+            converted[:, columns] = out[:, self._start(x, i) - first :][:, : len(columns)]
+        return converted
+
+    def _start(self, x: Array, option: int) -> int:
+        """Where an option's outputs begin."""
+        earlier = sum(len(columns) * (1 + 2 * takes_sites) for columns, takes_sites in self.options[:option])
+        return 1 + self.has_gradient * x.shape[1] + earlier
+
+    @cached_property
+    def _settings(self) -> Array:
+        return self._settings_with(switched=True)
+
+    def _settings_with(self, switched: bool) -> Array:
+        parts: list[Any] = []
+        for (columns, takes_sites), sites in zip(self.options, self.chosen, strict=True):
+            parts.append([switched and sites is not None])
+            if takes_sites:
+                parts.append(np.zeros(2 * len(columns)) if sites is None else sites.ravel())
+        return np.concatenate([*parts, self.extra_inputs], dtype=float)
 
 
 @compiler_lock()
 def build_density(
     snapshot: Snapshot,
     layout: Layout,
-    factors: Sequence[Variable] | None = None,
+    variables: Sequence[Variable] | None = None,
     compile_kwargs: Mapping[str, Any] | None = None,
     extra_inputs: Sequence[Variable] = (),
 ) -> CompiledDensity:
     """The sum of some variables' and potentials' log densities (by default all), with Jacobians.
 
-    `extra_inputs` are scalar data containers that stay inputs, so that one compilation serves every
-    value of them.
+    `extra_inputs` are scalar data containers that stay inputs, so that one compilation serves every value of them.
     """
     model = snapshot.model
-    logp = model.logp(vars=None if factors is None else list(factors), jacobian=True)
-    point = pt.vector("point", dtype="float64", shape=(layout.size + len(extra_inputs),))
+    variables = [*model.basic_RVs, *model.potentials] if variables is None else list(variables)
+    log_factors = model.logp(vars=variables, jacobian=True, sum=False)
+    offered = dict(bijections(snapshot, layout, dict(zip(variables, log_factors, strict=True))))
+
+    def build(offered: Mapping[Variable, Bijection]) -> CompiledDensity:
+        point, output, has_gradient = _graph(snapshot, layout, log_factors, offered, extra_inputs)
+        return CompiledDensity(
+            RowFunction(point, output, compile_kwargs or {}),
+            has_gradient,
+            [Option(layout.columns([rv]), bool(bijection.moments)) for rv, bijection in offered.items()],
+            [None] * len(offered),
+            tuple(float(data.get_value()) for data in extra_inputs),
+        )
+
+    density = build(offered)
+    # The centre of a family may lack the gradient that its density has.
+    return plain if offered and not density.has_gradient and (plain := build({})).has_gradient else density
+
+
+def _graph(
+    snapshot: Snapshot,
+    layout: Layout,
+    log_factors: Sequence[Variable],
+    offered: Mapping[Variable, Bijection],
+    extra_inputs: Sequence[Variable],
+) -> tuple[Variable, Variable, bool]:
+    n_settings = sum(1 + len(bijection.moments) * prod(layout.shapes[rv]) for rv, bijection in offered.items())
+    point = pt.vector("point", dtype="float64", shape=(layout.size + n_settings + len(extra_inputs),))
     # Static shapes let PyTensor fold the shape arithmetic and drop its checks.
-    values = {rv: pt.tensor(dtype=rv.dtype, shape=shape) for rv, shape in layout.shapes.items()}
-    (logp,) = snapshot.freeze([in_float64(logp)], keep=extra_inputs)
-    logp = rewrite_pregrad(clone_replace(logp, {model.rvs_to_values[rv]: values[rv] for rv in values}))
+    inputs = {rv: pt.tensor(dtype=rv.dtype, shape=shape) for rv, shape in layout.shapes.items()}
+    values: dict[Variable, Variable] = {}
+    log_jacobians, by_option, at = [], [], layout.size
+    for rv, given in inputs.items():  # parents come first
+        value, shape = snapshot.model.rvs_to_values[rv], layout.shapes[rv]
+        values[value] = given
+        if rv in offered:
+            bijection, switch, size = offered[rv], point[at] > 0, prod(shape)
+            sites = [
+                point[at + 1 + i * size : at + 1 + (i + 1) * size].reshape(shape) for i in range(len(bijection.moments))
+            ]
+            bijection, at = bijection.with_sites(*sites) if sites else bijection, at + 1 + len(sites) * size
+            graphs = [*bijection.to_model(given), bijection.from_model(given), *bijection.moments]
+            mapped, log_jacobian, inverse, *moments = clone_replace(graphs, values)
+            switched = pt.switch(switch, mapped, given).astype(rv.dtype)
+            values[value] = pt.specify_shape(switched, shape) if shape else switched
+            log_jacobians.append(pt.switch(switch, log_jacobian, 0.0))
+            by_option += [pt.switch(switch, mapped, inverse), *moments]
+    parts = [*by_option, *log_jacobians, *clone_replace(list(log_factors), values)]
+    parts = rewrite_pregrad(snapshot.freeze(in_float64(parts), keep=extra_inputs))
+    log_density = pt.add(*(part.sum() for part in parts[len(by_option) :]), np.float64(0))
     try:
-        gradients = pt.grad(logp, list(values.values()), disconnected_inputs="ignore")
+        gradients = pt.grad(log_density, list(inputs.values()), disconnected_inputs="ignore")
     except (NullTypeGradError, NotImplementedError):
         gradients = []
-    output = pt.concatenate([part.ravel().astype("float64") for part in (logp, *gradients)])
-    pieces = {values[rv]: point[own].reshape(layout.shapes[rv]).astype(rv.dtype) for rv, own in layout.slices.items()}
-    pieces |= {data: point[layout.size + i].astype(data.dtype) for i, data in enumerate(extra_inputs)}
-    present = tuple(float(data.get_value()) for data in extra_inputs)
-    return CompiledDensity(point, clone_replace(output, pieces), bool(gradients), compile_kwargs or {}, present)
+    output = pt.concatenate([part.ravel().astype("float64") for part in (log_density, *gradients, *parts)])
+    pieces = {inputs[rv]: point[own].reshape(layout.shapes[rv]).astype(rv.dtype) for rv, own in layout.slices.items()}
+    pieces |= {data: point[at + i].astype(data.dtype) for i, data in enumerate(extra_inputs)}
+    return point, clone_replace(output, pieces), bool(gradients)

@@ -4,6 +4,8 @@ PyTensor stores a constant such as 3 or 0.5 in the smallest type that holds it, 
 its log in single precision. Summed over many observations, that exceeds the estimator's error.
 """
 
+from collections.abc import Sequence
+
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 from pytensor.graph.traversal import toposort
@@ -12,11 +14,11 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Sum
 
 
-def in_float64(graph: Variable) -> Variable:
+def in_float64(graphs: Sequence[Variable]) -> list[Variable]:
     """Every variable keeps its type. Float64 arithmetic reads a float64 copy of each float32 input."""
     same: dict[Variable, Variable] = {}
     widened: dict[Variable, Variable] = {}
-    for node in toposort([graph]):
+    for node in toposort(graphs):
         op, output, inputs = node.op, node.outputs[0], [same.get(v, v) for v in node.inputs]
         arithmetic = isinstance(op, DimShuffle | Sum) or (isinstance(op, Elemwise) and len(node.outputs) == 1)
         lifted = [widened.get(old, new) for old, new in zip(node.inputs, inputs, strict=True)]
@@ -29,4 +31,4 @@ def in_float64(graph: Variable) -> Variable:
             continue
         if inputs != node.inputs:
             same |= zip(node.outputs, node.clone_with_new_inputs(inputs).outputs, strict=True)
-    return widened.get(graph, same.get(graph, graph))
+    return [widened.get(graph, same.get(graph, graph)) for graph in graphs]

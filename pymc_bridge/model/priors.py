@@ -10,7 +10,7 @@ from pymc.pytensorf import find_rng_nodes
 from pytensor.graph import Variable, clone_replace
 from pytensor.graph.traversal import ancestors
 
-from pymc_bridge.model.density import DOMAIN_ERRORS
+from pymc_bridge.model.compiled import DOMAIN_ERRORS
 from pymc_bridge.model.families import ingredients
 from pymc_bridge.model.layout import Layout
 from pymc_bridge.model.lock import compiler_lock

@@ -68,7 +68,7 @@ class Snapshot:
         with interpreting():
             function = pytensor.function(
                 list(inputs.values()),
-                self.freeze([in_float64(output) for output in outputs]),
+                self.freeze(in_float64(outputs)),
                 mode=INTERPRETED,
                 on_unused_input="ignore",
                 accept_inplace=True,

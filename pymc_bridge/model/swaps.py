@@ -35,7 +35,7 @@ def candidate_swaps(snapshot: Snapshot, layout: Layout) -> list[sparse.csr_array
         axes = [(rv, i) for rv in plain + simplex for i, n in enumerate(snapshot.shapes[rv]) if n == length]
         for subset in _subsets(axes):
             pairs = (
-                combinations(range(length), 2) if length <= 4 else zip(range(length - 1), range(1, length), strict=True)
+                combinations(range(length), 2) if length <= 7 else zip(range(length - 1), range(1, length), strict=True)
             )
             swaps += [_exchange(subset, pair, columns, simplex, layout.size) for pair in pairs]
             if all(rv in signed for rv, _ in subset):

@@ -15,8 +15,6 @@ from pymc_bridge.model.snapshot import Array, Snapshot
 
 SAMPLE_DIMS = ("chain", "draw")
 MIN_DRAWS, MIN_DRAWS_PER_CHAIN = 40, 10
-# The share of divergent steps that explains why a chain stood still.
-TRAPPED_SHARE = 0.05
 # Statistics of step methods that store no log density. Beside one, NUTS saw only part of a step.
 OTHER_STEP_STATISTICS = {"accept", "accepted", "scaling", "nstep_in", "nstep_out"}
 
@@ -85,7 +83,7 @@ def read_sample(trace: Trace, posterior: xr.Dataset, snapshot: Snapshot) -> Samp
     x = flat.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
     chains = posterior.get_index("chain").to_numpy()
     statistics = _alongside(trace, "sample_stats", posterior)
-    _check_usable(x, layout, chains, _diverged(statistics, len(chains)))
+    _check_usable(x, layout)
     return Sample(x, layout, constrained, chains, _stored_log_density(statistics))
 
 
@@ -131,13 +129,7 @@ def _read_variable(posterior: xr.Dataset, rv: Variable, snapshot: Snapshot) -> A
     return values
 
 
-def _diverged(statistics: xr.Dataset | None, n_chains: int) -> Array:
-    if statistics is None or "diverging" not in statistics:
-        return np.zeros(n_chains, bool)
-    return statistics["diverging"].transpose(*SAMPLE_DIMS, ...).to_numpy().reshape(n_chains, -1).mean(1) > TRAPPED_SHARE
-
-
-def _check_usable(x: Array, layout: Layout, chains: Array, diverged: Array) -> None:
+def _check_usable(x: Array, layout: Layout) -> None:
     infinite = np.flatnonzero(~np.isfinite(x).all((0, 1)))
     if infinite.size:
         raise BridgeError(
@@ -145,14 +137,9 @@ def _check_usable(x: Array, layout: Layout, chains: Array, diverged: Array) -> N
             "trace is of this model they were rounded there: sample with "
             "idata_kwargs={'include_transformed': True}, or use a prior with less mass at the bound."
         )
-    still = x.max(1) == x.min(1)
-    if still.any(1).mean() < 0.5:  # a funnel may trap a chain; the others then start a proposal that stands alone
-        still &= ~diverged[:, None]
-    if still.any():
-        chain = still.any(1).argmax()
+    if (still := np.flatnonzero((x.max(1) == x.min(1)).all(0))).size:
         raise BridgeError(
-            f"Chain {chains[chain]} never moved in {layout.names(np.flatnonzero(still[chain]))}, "
-            "so it is no sample of the posterior. Sample again, or drop that chain."
+            f"No chain moved in {layout.names(still)}, so the trace is no sample of the posterior. Sample again."
         )
 
 

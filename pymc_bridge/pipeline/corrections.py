@@ -8,7 +8,6 @@ from pytensor.graph import Variable
 
 from pymc_bridge.core.diagnostics import Verdict, is_improper, judge_prior
 from pymc_bridge.core.draws import Draws
-from pymc_bridge.core.integrate import integrate
 from pymc_bridge.core.numerics import hmc
 from pymc_bridge.core.settings import Settings
 from pymc_bridge.errors import BridgeError
@@ -18,7 +17,7 @@ from pymc_bridge.model.constants import cut_constant, missing_constants, orderin
 from pymc_bridge.model.families import family, ingredients
 from pymc_bridge.model.layout import quoted
 from pymc_bridge.model.priors import draw_prior, independent_parts, lineage, undrawable
-from pymc_bridge.pipeline.mode_hints import mode_hints
+from pymc_bridge.pipeline.integration import integrate_target
 from pymc_bridge.pipeline.target import Target, is_restricted, prior_target
 
 N_PRIOR_DRAWS, MIN_PRIOR_DRAWS = 2400, 400
@@ -113,7 +112,7 @@ def _integrated_constant(
     settings = replace(settings, method="auto", target_mcse=settings.target_mcse / 2)
     too_hard = BridgeError(f"{cannot}: its shape is too hard to integrate. Use pm.Truncated or a built-in prior.")
     try:
-        integral = integrate(draws, prior.density, settings, mode_hints(prior), rng)
+        integral = integrate_target(prior, draws, settings, rng)
     except BridgeError as error:
         raise too_hard from error
     if not np.isfinite([integral.log_marginal, integral.mcse]).all():

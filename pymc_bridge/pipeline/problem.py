@@ -35,11 +35,6 @@ class Problem:
     def n_parameters(self) -> int:
         return self.sample.layout.size
 
-    @property
-    def n_factors(self) -> int:
-        """Parameters and observations: a measure of the density's cost that is the same on every run."""
-        return self.n_parameters + sum(observed.values.size for observed in self.observed)
-
     @cached_property
     def r_hat(self) -> float:
         """Of the user's chains on the scale of the trace, as in `az.summary`."""

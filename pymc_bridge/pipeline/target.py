@@ -8,6 +8,7 @@ import numpy as np
 from pytensor.graph import Variable
 
 from pymc_bridge.core.bounds import Bounds
+from pymc_bridge.core.coordinates import Parameterisation, Parameterisations
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.model.density import CompiledDensity, build_density
@@ -41,9 +42,31 @@ class Target:
     @cached_property
     def density(self) -> Density:
         assert self.compiled is not None
-        density = self.runtime.density(self.compiled, self.compiled.has_gradient)
-        inside = self.restriction.test(self.layout) if self.restriction else None
-        return self.bounds.unconstrained(replace(density, inside=inside))
+        return self._density(self.compiled)
+
+    @property
+    def parameterisations(self) -> Parameterisations:
+        compiled, bounds = self.compiled, self.bounds
+        assert compiled is not None
+
+        def build(chosen: Sequence[Array | None]) -> Parameterisation:
+            own = compiled.choosing(chosen)
+            return Parameterisation(self._density(own), lambda x: self.from_model(own.from_model(bounds.constrain(x))))
+
+        return Parameterisations(
+            compiled.options, lambda x, option: compiled.prior_moments(bounds.constrain(x), option), build
+        )
+
+    def _density(self, compiled: CompiledDensity) -> Density:
+        density = replace(self.runtime.density(compiled, compiled.has_gradient), log_factors=compiled.log_factors)
+        if self.restriction:
+            holds = self.restriction.test(self.layout)
+            density = density.within(lambda x: holds(compiled.to_model(x)))
+        return self.bounds.unconstrained(density)
+
+    @property
+    def work(self) -> int:
+        return self.compiled.function.work if self.compiled else 0
 
     @cached_property
     def draws(self) -> Draws:

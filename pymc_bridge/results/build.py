@@ -16,6 +16,7 @@ from pymc_bridge.model.audit import is_custom
 from pymc_bridge.model.families import ingredients
 from pymc_bridge.model.layout import quoted
 from pymc_bridge.pipeline.corrections import Correction, corrected
+from pymc_bridge.pipeline.messages import about_draws, about_nan, about_target
 from pymc_bridge.pipeline.problem import Problem
 from pymc_bridge.pipeline.target import Target
 from pymc_bridge.results.group import FORMAT_VERSION, VERSIONS, amended, message_records
@@ -38,7 +39,7 @@ def build_result(
     verdicts, messages = [c.verdict for c in found], [message for c in found for message in c.messages]
     if isinstance(integral, Integral):
         total, mcse = corrected(integral.log_marginal, integral.mcse, found)
-        attrs = {"method": settings.method, "proposal": integral.proposal_name}
+        attrs = {"method": settings.method, "proposal": integral.run.proposal_name}
         details = _diagnostics(integral, correction, problem.sample.chains).assign(r_hat=problem.r_hat)
         verdicts, messages = (
             [integral.verdict, *verdicts],
@@ -84,49 +85,24 @@ def _assumptions(problem: Problem) -> Iterator[str]:
 
 
 def _messages(integral: Integral, r_hat: float, mcse: float, settings: Settings) -> Iterator[Message]:
-    """What the reader of a reliable result must still know."""
-    if integral.unvisited_share > diagnostics.NOTABLE_UNVISITED:
-        yield Message(
-            Code.unvisited_modes,
-            f"{integral.unvisited_share:.0%} of the mass lies in modes that no chain visited "
-            f"({integral.n_modes} modes in all).",
-            "The estimate includes it; your posterior summaries miss it.",
-        )
-    elif integral.misallocated_share > diagnostics.NOTABLE_MISALLOCATED:
-        yield Message(
-            Code.several_modes,
-            f"the chains cover {integral.n_modes} modes in the wrong proportions.",
-            "The estimate allows for that; your posterior summaries do not.",
-        )
-    elif r_hat > diagnostics.MAX_R_HAT:
-        yield Message(
-            Code.poor_draws,
-            f"the chains have not converged (R-hat {r_hat:.2f}).",
-            "The estimate does not rest on them; sample again before you use your posterior summaries.",
-        )
-    if mcse > settings.target_mcse:
-        factor = int(np.ceil((mcse / settings.target_mcse) ** 2))
-        yield Message(
-            Code.target_missed,
-            f"the error is {mcse:.2g}, above target_mcse={settings.target_mcse:g}.",
-            f"About {(factor - 1) * integral.n_draws:,} more posterior draws, with "
-            f"max_evaluations={factor * settings.max_evaluations}, would meet it.",
-        )
+    yield from about_draws(integral, r_hat)
+    yield from about_nan(integral, "If the model should be defined there, bound its parameters with their priors.")
+    yield from about_target(mcse, settings)
 
 
 def _diagnostics(integral: Integral, correction: float, chains: Array) -> xr.Dataset:
     estimate, path = integral.estimate, integral.path + correction
     optimal, balanced = estimate.optimal, estimate.balanced
     by_chain = dict(list(balanced.by_chain.items())[:MAX_CHAINS])
-    labelled = integral.used_user_draws and max(balanced.by_chain) < len(chains) and chains.dtype.kind in "iu"
+    labelled = not integral.n_own_draws and max(balanced.by_chain) < len(chains) and chains.dtype.kind in "iu"
     steps = np.r_[np.arange(len(path) - 1)[: MAX_PATH - 1], len(path) - 1]
     centres, shares = _histograms(estimate)
     return xr.Dataset(
         {
             **integral.statistics,
-            "unvisited_share": integral.unvisited_share,
+            "unvisited_share": integral.census.unvisited_share,
             "disagreement": estimate.disagreement,
-            "proposal_only": estimate.proposal_only,
+            "proposal_only": integral.run.are_own_draws,
             "mcse_posterior": np.sqrt(optimal.posterior_variance),
             "mcse_proposal": np.sqrt(optimal.proposal_variance),
             "chain_mcse": balanced.mcse * np.sqrt(len(balanced.by_chain)),

@@ -27,7 +27,7 @@ REFERENCES = {
     "leave-one-out cross-validation and WAIC. Statistics and Computing, 27, 1413-1432.",
 }
 PROPOSALS = {
-    "auto": "a cross-fitted proposal chosen from the draws",
+    "auto": "an adaptively chosen proposal",
     "normal": "a normal proposal",
     "warp3": "a Warp-III proposal (Meng and Schilling 2002)",
 }
@@ -90,6 +90,9 @@ def _methods(table: pd.DataFrame) -> Iterator[str]:
             f"with {_distinct(PROPOSALS[found['method']] for found in sampled)}. "
             "Errors are Monte Carlo standard errors that allow for autocorrelation (Fruehwirth-Schnatter 2004)."
         )
+    if own := {name: n for name in table.index if (n := table.attrs["details"].get(name, {}).get("n_own_draws"))}:
+        counts = ", ".join(f"{n:,} draws for {name}" for name, n in own.items())
+        yield f"For some models those draws only started further Markov chains, on which the estimate rests: {counts}."
     if len(sampled) < len(details):
         yield "The marginal likelihood of a model without free parameters is exact."
     yield f"We used pymc-bridge {versions['pymc-bridge']} and PyMC {versions['pymc']} (Abril-Pla et al. 2023)."

@@ -53,12 +53,17 @@ def _entries(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield from (("Note", note) for note in found["notes"])
     if exact:
         return
-    yield "Draws", f"{found['n_chains']} x {found['n_draws']:,}, in {found['n_parameters']:,} dimensions"
+    given = f"your {found['n_chains']} x {found['n_draws']:,}"
+    own = found.get("n_own_draws", 0)
+    used = f"{own:,} from chains of our own, which {given} only started" if own else given
+    yield "Draws", f"{used}, in {found['n_parameters']:,} dimensions"
+    if found.get("n_nan", 0):
+        yield "NaN densities", f"{found['n_nan']:,}, counted as zero"
     yield "Proposal", f"{found['proposal']}, with {found['n_evaluations']:,} density evaluations"
     yield (
         "Diagnostics",
         (
             f"overlap {found['overlap']:.0%}, effective proposal points {found['weight_ess']:,.0f}, "
-            f"R-hat {found['r_hat']:.2f}, modes found {found['n_modes']}"
+            f"R-hat of your chains {found['r_hat']:.2f}, modes found {found['n_modes']}"
         ),
     )

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import pymc_bridge as pb
-from pymc_bridge.core.integrate import ModeHints
+from pymc_bridge.core.modes.search import ModeHints
 from tests import known
 from tests.core.test_modes import squared
 
@@ -66,7 +66,7 @@ def test_plot(table):
 
 
 def test_stepping_stone_shows_a_mode_that_the_search_missed(monkeypatch):
-    monkeypatch.setattr("pymc_bridge.analyses.estimators.mode_hints", lambda target: ModeHints())
+    monkeypatch.setattr("pymc_bridge.pipeline.integration.mode_hints", lambda target: ModeHints())
     model, chains, exact, _ = squared(0)
     with pytest.warns(pb.BridgeWarning, match="Estimators disagree"):
         table = pb.compare_estimators(chains([1, 1, 1, 1]), model, random_seed=1)

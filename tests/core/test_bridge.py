@@ -4,7 +4,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from pymc_bridge.core.bridge.adaptive import adaptive_bridge
 from pymc_bridge.core.bridge.control_variates import ControlVariates
 from pymc_bridge.core.bridge.equation import LogRatios, iterate
 from pymc_bridge.core.bridge.estimate import estimate_from
@@ -12,6 +11,8 @@ from pymc_bridge.core.bridge.log_ratios import collect_log_ratios
 from pymc_bridge.core.density import Density
 from pymc_bridge.core.diagnostics import judge
 from pymc_bridge.core.draws import Draws
+from pymc_bridge.core.integrate import integrate
+from pymc_bridge.core.modes.search import ModeHints
 from pymc_bridge.core.numerics.sobol import normal_points, sobol_sets
 from pymc_bridge.core.proposals.maps.affine import gaussian
 from pymc_bridge.core.proposals.maps.tails import HeavyTails
@@ -27,7 +28,7 @@ NORMAL = Density(lambda x, _: (-(x**2).sum(1) / 2, -x), has_gradient=True)
 def run_with(rng, shift=0.0, variance=1.0):
     """The bridge to a two-dimensional normal from a proposal that is given, not fitted."""
     draws = Draws.of_chains(rng.normal(size=(4, 500, 2)), NORMAL)
-    proposal = Proposal.flat(gaussian(np.array([shift, 0]), variance * np.eye(2)), 2, mirror=False)
+    proposal = Proposal.of_flow(gaussian(np.array([shift, 0]), variance * np.eye(2)), 2, mirror=False)
     ratios = collect_log_ratios([(proposal, draws)], NORMAL, 2000, rng, sobol=False)
     return estimate_from(ratios, textbook=True), draws
 
@@ -67,7 +68,7 @@ def test_error_bar_holds_with_a_wide_proposal():
 @given(rngs)
 def test_shifted_proposal_is_not_reliable(rng):
     estimate, _ = run_with(rng, shift=6.0)
-    assert judge(estimate.diagnostics(r_hat=1.0, biased_score=False)).reason.code is Code.poor_overlap
+    assert judge(estimate.diagnostics, of_user_draws=False).reason.code is Code.poor_overlap
 
 
 @given(rngs, st.integers(1, 3), st.floats(0.3, 0.8))
@@ -84,7 +85,7 @@ def test_tuned_error_is_true(size):
     scores = []
     for rng in np.random.default_rng(0).spawn(60):
         draws = Draws.of_chains(np.log(rng.gamma(2, size=(4, 200, size))), density)
-        estimate = adaptive_bridge(draws, density, Settings(min_evaluations=4096), rng).estimate
+        estimate = integrate(draws, density, Settings(work=2**16), ModeHints(), rng)
         scores.append(estimate.log_marginal / estimate.mcse)
     assert 0.5 < np.sqrt(np.mean(np.square(scores))) < 1.4
 
@@ -100,5 +101,5 @@ def test_neck_of_a_funnel_that_the_draws_missed():
     rng, density = np.random.default_rng(0), Density(funnel, has_gradient=True)
     v = 3 * stats.truncnorm.rvs(-1, np.inf, size=(4, 500, 1), random_state=rng)
     draws = Draws.of_chains(np.dstack([v, np.exp(v / 2) * rng.normal(size=(4, 500, 5))]), density)
-    estimate = adaptive_bridge(draws, density, Settings(), rng).estimate
+    estimate = integrate(draws, density, Settings(), ModeHints(), rng)
     assert abs(estimate.log_marginal - np.log(3) - 3 * LOG_MASS) < 4 * estimate.mcse < 0.01

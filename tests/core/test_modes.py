@@ -73,8 +73,57 @@ def test_too_many_mirror_images_are_refused():
         compute(known.trace_of(root=np.random.default_rng(0).normal(5, 0.1, (*SHAPE, 13))), model)
 
 
-def test_too_many_modes_are_refused():
+def test_more_modes_than_a_mixture_can_hold_are_unreliable():
     with pm.Model() as model:
-        pm.Potential("y", 50 * pm.math.cos(pm.Normal("x", 0.1, 20, shape=6)).sum())
-    with pytest.raises(pb.BridgeError, match="too many modes"):
-        compute(known.trace_of(x=np.random.default_rng(0).normal(0, 50**-0.5, (*SHAPE, 6))), model)
+        pm.Potential("y", 50 * pm.math.cos(pm.Normal("x", np.linspace(0.1, 0.6, 6), 20)).sum())
+    with pytest.warns(pb.BridgeWarning, match="Too many modes"):
+        result = compute(known.trace_of(x=np.random.default_rng(0).normal(0, 50**-0.5, (*SHAPE, 6))), model)
+    assert not result.reliable
+
+
+def test_dozens_of_modes_from_draws_of_one():
+    """The prior is so much wider than the period that it averages the likelihood over one."""
+    with pm.Model() as model:
+        pm.Potential("y", 50 * pm.math.cos(pm.Normal("x", 0.1, 40)))
+    with pytest.warns(pb.BridgeWarning, match=r"Unvisited modes: 9\d%"):
+        result = compute(known.trace_of(x=np.random.default_rng(0).normal(0, 50**-0.5, SHAPE)), model)
+    assert_right(result, np.log(special.i0(50)))
+
+
+@pytest.mark.filterwarnings("ignore:Unvisited modes", "ignore:Poor draws")
+def test_ring_from_draws_of_one_arc():
+    with pm.Model() as model:
+        pm.Normal("y", (pm.Normal("x", 0, 2, shape=2) ** 2).sum(), 0.5, observed=9.0)
+    rng = np.random.default_rng(0)
+    radius, angle = np.sqrt(rng.normal(9 - 0.25 / 8, 0.5, SHAPE)), rng.uniform(0, 1, SHAPE)
+    idata = known.trace_of(x=np.dstack([radius * np.cos(angle), radius * np.sin(angle)]))
+    assert_right(compute(idata, model), stats.exponnorm.logpdf(9, 8 / 0.5, scale=0.5))
+
+
+def test_second_mode_beside_a_funnel_is_kept():
+    """The graph offers no coordinates for a series, so every climb ends in its neck, with a NaN Laplace mass."""
+    model, chains, exact, _ = squared(-3)
+    with model:
+        pm.GaussianRandomWalk("walk", sigma=pm.HalfNormal("sd"), init_dist=pm.Normal.dist(), steps=10)
+    rng = np.random.default_rng(0)
+    sd, steps = np.abs(rng.normal(size=SHAPE)), rng.normal(size=(*SHAPE, 11))
+    steps[..., 1:] *= sd[..., None]
+    idata = known.trace_of(root=chains([1, 1, 1, 1]).posterior["root"].to_numpy(), sd=sd, walk=steps.cumsum(2))
+    with pytest.warns(pb.BridgeWarning, match="Unvisited modes"):
+        assert_right(compute(idata, model), exact)
+
+
+@pytest.mark.parametrize("cut", [-5.12, -5.2])
+def test_symmetry_that_fails_in_a_tail_is_not_used(cut):
+    model, chains, _, _ = squared(0)
+    grid, step = np.linspace(cut, 7, 200001, retstep=True)
+    joint = stats.norm.logpdf(grid, 0, 4) + stats.norm.logpdf(SQUARES[:, None], grid**2).sum(0)
+    with pytest.warns(pb.BridgeWarning, match="Unvisited modes"):
+        result = pb.restrict(chains([1, 1, 1, 1]), model, lambda p: p["root"] > cut, random_seed=1)
+    assert_right(result, special.logsumexp(joint) + np.log(step) - stats.norm.logsf(cut, 0, 4))
+
+
+def test_textbook_estimator_covers_an_unvisited_mode():
+    model, chains, exact, _ = squared(1.5)
+    with pytest.warns(pb.BridgeWarning, match="Unvisited modes"):
+        assert_right(compute(chains([1, 1, 1, 1]), model, method="warp3", target_mcse=0.2), exact, 0.2)

@@ -68,15 +68,15 @@ def test_zero_density_counts_as_zero_and_nan_is_reported():
     assert_right(result, LOG_MASS - np.log(4))
 
 
-def test_without_a_split_the_estimate_is_low():
-    errors = [
-        pb.bridge_sampling(
-            rng.normal(size=(400, 10)), normal, split=False, vectorized=True, random_seed=rng
-        ).log_marginal
-        - 5 * LOG_MASS
-        for rng in np.random.default_rng(0).spawn(10)
-    ]
+def test_without_a_split_the_estimate_is_low_and_not_reliable():
+    with pytest.warns(pb.BridgeWarning, match="Biased estimate"):
+        results = [
+            pb.bridge_sampling(rng.normal(size=(400, 10)), normal, split=False, vectorized=True, random_seed=rng)
+            for rng in np.random.default_rng(0).spawn(10)
+        ]
+    errors = [result.log_marginal - 5 * LOG_MASS for result in results]
     assert np.mean(errors) < -4 * stats.sem(errors)
+    assert not any(result.reliable for result in results)
 
 
 def test_max_iter(capsys):

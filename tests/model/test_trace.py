@@ -1,5 +1,6 @@
 """The trace belongs to the model, and good traces pass in whatever state users have them."""
 
+import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
@@ -75,16 +76,12 @@ def test_order_does_not_matter(regression, change):
     assert changed.log_marginal_likelihood == compute(*regression[:2]).log_marginal_likelihood
 
 
-def test_chain_trapped_by_divergences():
+def test_stuck_chain_gives_the_right_value_with_the_users_own_r_hat():
     idata, model, exact = known.hierarchy()
-    posterior = get_group(idata, "posterior")
-    trapped = (posterior.chain == 2) & (posterior.draw >= 0)
-    groups = {
-        "posterior": posterior.where(~trapped, posterior.isel(draw=0, drop=True)),
-        "sample_stats": xr.Dataset({"diverging": trapped}),
-    }
-    with pytest.warns(pb.BridgeWarning, match="Poor draws"):
-        assert_right(compute(new_trace(groups), model), exact)
+    idata = with_posterior(idata, lambda d: d.where(d.chain != 2, d.isel(draw=0, drop=True)))
+    r_hat = az.summary(idata, kind="diagnostics", round_to=9).r_hat.max()
+    with pytest.warns(pb.BridgeWarning, match=rf"Poor draws.*R-hat {r_hat:.2f}"):
+        assert_right(compute(idata, model), exact)
 
 
 def test_other_prior_is_refused(nuts):
@@ -122,6 +119,18 @@ def test_unconverged_chains_give_the_right_value_with_a_warning(regression):
     idata = with_posterior(regression.idata, lambda d: d.assign(beta=d.beta + 0.15 * (d.chain - 1.5)))
     with pytest.warns(pb.BridgeWarning, match="Poor draws"):
         assert_right(compute(idata, regression.model), regression.exact)
+
+
+def test_draws_from_far_off_are_replaced_and_the_result_says_so(regression):
+    idata = with_posterior(regression.idata, lambda d: d.assign(beta=d.beta + 3))
+    with pytest.warns(pb.BridgeWarning, match="Poor draws: your draws miss part"):
+        result = compute(idata, regression.model)
+    assert_right(result, regression.exact)
+    own, clean = int(result.n_own_draws), compute(*regression[:2])
+    assert f"{own:,} from chains of our own" in pb.summary(result)
+    assert clean.n_own_draws == 0
+    assert "our own" not in pb.summary(clean)
+    assert f"rests: {own:,} draws for far." in pb.report({"far": result, "clean": clean})
 
 
 def test_posterior_that_rounding_cuts_off_is_refused():

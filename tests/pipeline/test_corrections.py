@@ -129,7 +129,7 @@ def test_improper_custom_prior_is_refused():
 def test_prior_that_is_too_rough_to_integrate_is_unreliable():
     """The data confine x to one of the prior's many narrow peaks."""
     with pm.Model() as model:
-        x = pm.Normal("x", shape=12)
+        x = pm.Normal("x", np.linspace(0.1, 0.5, 12))
         pm.Potential("comb", 4 * (pt.cos(40 * x) > 0).sum())
         pm.Normal("y", x, 1e-3, observed=np.zeros(12))
     idata = known.trace_of(x=np.random.default_rng(0).normal(0, (1e6 + 1) ** -0.5, (*SHAPE, 12)))

@@ -6,13 +6,16 @@ from pymc_bridge.core.bridge.equation import LogRatios, solve
 from pymc_bridge.core.bridge.estimate import PROPOSAL_ONLY, ROUNDING_ERROR, BridgeEstimate
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws
-from pymc_bridge.core.numerics.hmc import DIFFERENCE_STEP
+from pymc_bridge.core.numerics.hmc import DIFFERENCE_STEP, Kernel
 from pymc_bridge.core.numerics.optimise import laplace, maximise
 from pymc_bridge.core.numerics.statistics import effective_sample_size, log_mean_exp
+from pymc_bridge.core.numerics.tempering import Schedule, temper
 
 # Reciprocal importance sampling needs a proposal with the lighter tails, so it is cut where
 # it exceeds the posterior by this much, in logs.
 RECIPROCAL_CUT = 2.0
+STEPPING_STONES = Schedule(kept_share=0.9, n_moves=3, n_islands=16)
+ISLAND_SIZES, ISLAND_WORK = (128, 1024), 2**22
 
 
 def importance(bridge: BridgeEstimate) -> tuple[float, float]:
@@ -44,3 +47,22 @@ def log_mean(log_values: Array, chain: Array) -> tuple[float, float]:
     value = log_mean_exp(log_values)
     relative = np.exp(log_values - value)
     return value, float(relative.std() / np.sqrt(effective_sample_size(relative, chain)))
+
+
+def stepping_stone(
+    prior_draws: Draws, prior: Density, posterior: Density, work: int, rng: np.random.Generator
+) -> tuple[tuple[float, float], float]:
+    """The estimate of Xie et al. (2011), without the user's draws, and the spread of its independent islands.
+
+    A density that takes less work gets more particles.
+    """
+    n_islands, steps = STEPPING_STONES.n_islands, DIFFERENCE_STEP * prior_draws.widths
+    size = int(np.clip(ISLAND_WORK / work / np.sqrt(prior_draws.size), *ISLAND_SIZES))
+    # Neighbouring rows share an island, so that draws from one chain do not link two islands.
+    x = prior_draws.x[np.linspace(0, len(prior_draws) - 1, n_islands * size).astype(int)]
+    densities = prior.differentiable(steps), posterior.differentiable(steps)
+    particles = temper(x, *densities, Kernel(prior_draws.widths), STEPPING_STONES, rng)
+    if particles is None:
+        return (np.nan, np.nan), np.nan
+    spread = float(particles.log_ratios.std(ddof=1))
+    return (log_mean_exp(particles.log_ratios), np.sqrt(np.expm1(spread**2) / n_islands)), spread

@@ -67,7 +67,7 @@ def iterate(
     centre = median_log_ratio(ratios)
     centred = replace(ratios, posterior=ratios.posterior - centre, proposal=ratios.proposal - centre)
     path, change = [start - centre], np.inf
-    while abs(change) >= tol and len(path) <= max_iter and np.isfinite(path[-1]):
+    while len(path) == 1 or (abs(change) >= tol and len(path) <= max_iter and np.isfinite(path[-1])):
         posterior, proposal = _log_summands(centred, path[-1], log_odds)
         change = log_mean_exp(proposal) + np.log(_relative(proposal, ratios.controls).mean()) - log_mean_exp(posterior)
         path.append(path[-1] + change)

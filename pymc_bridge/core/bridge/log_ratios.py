@@ -31,26 +31,26 @@ def collect_log_ratios(
     for fitted, draws in folds:
         uniforms = np.empty((sets_per_fold, 0))
         if sobol:
-            uniforms = sobol_sets(sets_per_fold, per_set, fitted.size, rng)
+            uniforms = sobol_sets(sets_per_fold, per_set, fitted.n_inputs, rng)
             uniforms = uniforms.reshape(sets_per_fold * per_set, -1)
             if fitted.tails is not None and 0 < fitted.tails.size <= MAX_SOBOL:
                 controls.append(
                     ControlVariates.at(special.ndtri(uniforms[:, : fitted.tails.size]), sets_per_fold, fitted.tails)
                 )
-        posterior.append(_at_draws(fitted, draws[:n_draws], density))
+        posterior.append(log_ratios_at_draws(fitted, draws[:n_draws], density))
         proposal.append(_at_points(fitted, uniforms, density, rng).reshape(sets_per_fold, per_set))
     chain = np.array([draws.chain[:n_draws] for _, draws in folds])
     return LogRatios(np.array(posterior), chain, np.array(proposal), controls)
 
 
-def _at_draws(proposal: Proposal, draws: Draws, density: Density) -> Array:
+def log_ratios_at_draws(proposal: Proposal, draws: Draws, density: Density) -> Array:
     parts = batches(len(draws), proposal.footprint)
     return np.concatenate(density.map(lambda rows: proposal.log_ratios_at_draws(draws[rows], density), parts))
 
 
 def _at_points(proposal: Proposal, uniforms: Array, density: Density, rng: np.random.Generator) -> Array:
     def evaluate(job: tuple[slice, np.random.Generator]) -> Array:
-        return proposal.log_ratios_at_points(normal_points(uniforms[job[0]], proposal.size, job[1]), density)
+        return proposal.log_ratios_at_points(normal_points(uniforms[job[0]], proposal.n_inputs, job[1]), density)
 
     parts = batches(len(uniforms), proposal.footprint)
     return np.concatenate(density.map(evaluate, zip(parts, rng.spawn(len(parts)), strict=True)))

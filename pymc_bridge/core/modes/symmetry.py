@@ -13,9 +13,11 @@ from pymc_bridge.errors import BridgeError
 MAX_GROUP = 5040
 # In nats. A prior that is only nearly symmetric leaves its modes to the search.
 EXACT = 1e-7
-# The 10% quantile of the distance from a mirror over the median. One bump across it gives 0.19.
-APART = 0.4
-ONE_SIDED = 0.25
+# A symmetry must also hold at draws that are spread this many times as widely.
+STRETCHES = (1.0, 2.0, 3.0, 5.0)
+N_CHECKED = 64
+# A swap exchanges modes if the density sinks this far, half way to the image of this share of the draws.
+MIN_DEPTH, MIN_SHARE = 1.0, 0.25
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,9 @@ class Symmetry:
 def find_symmetry(draws: Draws, density: Density, swaps: Sequence[sparse.csr_array]) -> Symmetry | None:
     """The group of those `swaps` (maps that undo themselves) that exchange separate modes."""
     sample = draws.thinned(400)
-    exact = _exact(_exact(swaps, sample.thinned(1), density), sample.thinned(8), density)
-    generators = [swap for swap in exact if _separates(swap, sample.x, draws.widths)]
+    exact = _exact(swaps, sample.thinned(1), density)
+    separating = [swap for swap in exact if _separates(swap, sample.thinned(N_CHECKED), density)]
+    generators = _exact(separating, _stretched(sample.thinned(N_CHECKED), density), density) if separating else []
     if not generators:
         return None
     group, inverses = _closure(generators)
@@ -68,16 +71,17 @@ def _exact(swaps: Sequence[sparse.csr_array], draws: Draws, density: Density) ->
     return [swap for swap, keep in zip(swaps, same, strict=True) if keep]
 
 
-def _separates(swap: sparse.csr_array, x: Array, widths: Array) -> bool:
-    """Whether the draws keep clear of the mirror, or to one side of it."""
-    offset = (x - x @ swap.T) / widths
-    offset = offset[:, offset.any(0)]
-    if not offset.size:
-        return False
-    # The axis comes from other draws than it is tried on: among many coordinates, some fit by chance.
-    side = offset[len(x) // 2 :] @ np.linalg.svd(offset[: len(x) // 2], full_matrices=False)[2][0]
-    near, usual = np.quantile(np.abs(side), [0.1, 0.5])
-    return bool(near > APART * usual or abs(np.mean(side > 0) - 0.5) > 0.5 - ONE_SIDED / 2)
+def _separates(swap: sparse.csr_array, draws: Draws, density: Density) -> bool:
+    """With one concave mode, the density half way to an image is never lower."""
+    depths = draws.log_density - density.value((draws.x + draws.x @ swap.T) / 2)
+    return bool(np.mean(depths > MIN_DEPTH) > MIN_SHARE)
+
+
+def _stretched(draws: Draws, density: Density) -> Draws:
+    """Points in the tails. Neighbouring draws share a mode, so their differences have its scale."""
+    steps = np.diff(draws.x, axis=0, append=draws.x[-2:-1]) / np.sqrt(2)
+    x = np.vstack([draws.x + (stretch - 1) * steps for stretch in STRETCHES])
+    return Draws(x, density.value(x), None, np.zeros(len(x), int))
 
 
 def _closure(generators: list[sparse.csr_array]) -> tuple[list[sparse.csr_array], list[sparse.csr_array]]:

@@ -7,20 +7,21 @@ import numpy as np
 
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws, conditional_widths
-from pymc_bridge.core.proposals.maps.affine import fit_informed
+from pymc_bridge.core.proposals.maps.affine import fit_informed, fit_moments
 from pymc_bridge.core.proposals.maps.base import ScoredPoints
 
 N_CHAINS = 32
 WARMUP_WINDOWS = (8, 8, 12, 16, 24, 12)
-TARGET_ACCEPTANCE_RATE = 0.8
+HMC_ACCEPTANCE_RATE, RANDOM_WALK_ACCEPTANCE_RATE = 0.75, 0.3
 INTEGRATION_TIME = 1.8
-MAX_INTEGRATION_STEPS = 24
 MAX_DENSE_METRIC = 200
+# The metric is at most this much wider than the scores imply, since the spread of several modes is no step size.
+MAX_METRIC_RATIO = 2.0
 DIFFERENCE_STEP = 1e-6
 
 
 class HMCState(NamedTuple):
-    """A row for each chain."""
+    """A row for each chain. A density without a gradient gets zeros."""
 
     position: Array
     log_density: Array
@@ -28,19 +29,29 @@ class HMCState(NamedTuple):
 
     @classmethod
     def at(cls, position: Array, density: Density) -> "HMCState":
-        return cls(position, *density(position, True))
+        log_density, gradient = density(position, density.has_gradient)
+        return cls(position, log_density, gradient if density.has_gradient else np.zeros_like(position))
 
 
 class HMCInfo(NamedTuple):
     acceptance_rate: float
+    is_accepted: Array
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """All chains share the step size and the metric."""
+    """All chains share the step size and the metric. Without a gradient it is random-walk Metropolis."""
 
     inverse_mass_sqrt: Array  # a matrix, or the diagonal of one
     step_size: float = 0.3
+    max_integration_steps: int = 24
+
+    def n_integration_steps(self, density: Density) -> int:
+        return (
+            int(min(np.ceil(INTEGRATION_TIME / self.step_size), self.max_integration_steps))
+            if density.has_gradient
+            else 1
+        )
 
     def step(self, state: HMCState, density: Density, rng: np.random.Generator) -> tuple[HMCState, HMCInfo]:
         shape = len(state.position), 1
@@ -55,26 +66,30 @@ class Kernel:
         self, state: HMCState, momentum: Array, step_sizes: Array, density: Density
     ) -> tuple[HMCState, Array]:
         root = self.inverse_mass_sqrt
-        for _ in range(int(min(np.ceil(INTEGRATION_TIME / self.step_size), MAX_INTEGRATION_STEPS))):
+        for _ in range(self.n_integration_steps(density)):
             momentum = momentum + step_sizes / 2 * _times(state.gradient, root)
             state = HMCState.at(state.position + step_sizes * _times(momentum, root.T), density)
             momentum = momentum + step_sizes / 2 * _times(state.gradient, root)
         return state, momentum
 
-    def with_step_size_for(self, info: HMCInfo) -> "Kernel":
-        return replace(self, step_size=self.step_size * np.exp(1.5 * (info.acceptance_rate - TARGET_ACCEPTANCE_RATE)))
+    def with_step_size_for(self, info: HMCInfo, density: Density) -> "Kernel":
+        target = HMC_ACCEPTANCE_RATE if density.has_gradient else RANDOM_WALK_ACCEPTANCE_RATE
+        return replace(self, step_size=self.step_size * np.exp(1.5 * (info.acceptance_rate - target)))
 
     def with_metric_of(self, points: ScoredPoints) -> "Kernel":
         x, score = (part.reshape(-1, part.shape[-1]) for part in points)
         spread = x.std(0)
         if not (spread > 0).all():
             return self
-        # The scores do not show a wall in the density, so the spread of the points caps the metric.
-        if x.shape[1] <= min(MAX_DENSE_METRIC, len(x) / 4):
-            root = fit_informed(ScoredPoints(x, score))[0].root
+        if x.shape[1] > min(MAX_DENSE_METRIC, len(x) / 4):
+            widths = conditional_widths(score) if score.any() else spread
+            root = np.minimum(np.sqrt(spread * widths), np.minimum(2 * spread, MAX_METRIC_RATIO * widths))
+        elif score.any():
+            root = fit_informed(ScoredPoints(x, score), MAX_METRIC_RATIO)[0].root
+            # The scores do not show a wall in the density, so the spread of the points caps the metric.
             root = root * np.minimum(1, 2 * spread / np.linalg.norm(root, axis=1))[:, None]
         else:
-            root = np.minimum(np.sqrt(spread * conditional_widths(score)), 2 * spread)
+            root = fit_moments(ScoredPoints(x, score))[0].root
         return replace(self, inverse_mass_sqrt=root)
 
 
@@ -88,7 +103,7 @@ def metropolis(
     probability = np.nan_to_num(np.exp(np.minimum(log_ratio, 0)))
     accept = rng.random(len(probability)) < probability
     parts = (np.where(accept, new.T, old.T).T for new, old in zip(proposed, state, strict=True))
-    return HMCState(*map(np.ascontiguousarray, parts)), HMCInfo(probability.mean())
+    return HMCState(*map(np.ascontiguousarray, parts)), HMCInfo(probability.mean(), accept)
 
 
 def run(
@@ -98,19 +113,28 @@ def run(
     state, states = HMCState.at(position, density), []
     for _ in range(n_steps):
         state, info = kernel.step(state, density, rng)
-        kernel = kernel.with_step_size_for(info) if adapt else kernel
+        kernel = kernel.with_step_size_for(info, density) if adapt else kernel
         states.append(state)
     positions, _, gradients = map(np.array, zip(*states, strict=True))
     return kernel, ScoredPoints(positions, np.nan_to_num(gradients, posinf=0, neginf=0))
 
 
-def sample(density: Density, starts: Array, widths: Array, rng: np.random.Generator, n_draws: int = 64) -> Draws:
-    """Warm up from some points of positive density, and draw. `widths` are a first guess of the metric."""
+def sample(
+    density: Density, starts: Array, widths: Array, rng: np.random.Generator, n_draws: int = 64, effort: float = 1.0
+) -> Draws:
+    """Warm up from some points of positive density, and draw. `widths` are a first guess of the metric.
+
+    `effort` scales the number of chains, the warm-up and the trajectories.
+    """
     smooth = density.differentiable(DIFFERENCE_STEP * widths)
-    kernel, position = Kernel(widths), starts[rng.integers(len(starts), size=N_CHAINS)]
-    for n_steps in WARMUP_WINDOWS[:-1]:
+    kernel = Kernel(widths, max_integration_steps=int(effort * Kernel.max_integration_steps))
+    position, windows = (
+        starts[rng.integers(len(starts), size=int(effort * N_CHAINS))],
+        np.multiply(effort, WARMUP_WINDOWS).astype(int),
+    )
+    for n_steps in windows[:-1]:
         kernel, visited = run(kernel, position, smooth, n_steps, rng)
         kernel, position = kernel.with_metric_of(visited), visited.x[-1]
-    kernel, visited = run(kernel, position, smooth, WARMUP_WINDOWS[-1], rng)
+    kernel, visited = run(kernel, position, smooth, windows[-1], rng)
     _, visited = run(kernel, visited.x[-1], smooth, n_draws, rng, adapt=False)
     return Draws.of_chains(visited.x.swapaxes(0, 1), density)

@@ -5,7 +5,7 @@ from arviz_stats.base import array_stats
 
 from pymc_bridge.core.density import Array
 
-MIN_CHAIN_LENGTH = 8
+MIN_CHAIN_LENGTH, MANY_CHAINS = 8, 32
 # ArviZ ranks one column at a time, which would take longer than the estimate in a large model.
 MAX_RANKED = 10
 
@@ -32,7 +32,10 @@ def _as_chains(series: Array, chain: Array) -> Array | None:
 
 def effective_sample_size(series: Array, chain: Array) -> float:
     """Of the mean of correlated draws. It is capped at their number."""
-    rows = _as_chains(series, chain)
+    n_chains, rows = len(np.unique(chain)), _as_chains(series, chain)
+    if n_chains >= MANY_CHAINS and 0 < series.var() < np.inf:  # the means of the chains then tell, however short
+        means = series.ravel()[: series.size // n_chains * n_chains].reshape(n_chains, -1).mean(1)
+        return float(min(n_chains * series.var() / (means.var(ddof=1) + 1e-300), series.size))
     return float(series.size if rows is None else min(array_stats.ess(rows, method="mean"), series.size))
 
 

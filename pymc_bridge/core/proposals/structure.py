@@ -5,6 +5,7 @@ A mistake here costs accuracy, never validity: every hierarchy gives a normalise
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
@@ -13,6 +14,7 @@ from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.numerics.optimise import hessian
 from pymc_bridge.core.numerics.sparsity import find_pattern
+from pymc_bridge.core.proposals.blocks import find_blocks
 from pymc_bridge.core.proposals.maps.conditional import Hierarchy
 
 # Gradient changes below this, in conditional standard deviations, are rounding.
@@ -37,34 +39,53 @@ class Structure:
     graph: sparse.csr_array
     is_hub: Array
     third_derivative: Array  # along each coordinate's own axis
+    rng: np.random.Generator
 
-    def hierarchies(self, rng: np.random.Generator) -> Iterator[Hierarchy]:
+    @cached_property
+    def gaussian(self) -> Array:
+        return self._gaussian_set(self.rng)
+
+    @cached_property
+    def free(self) -> Array:
+        """All coordinates but the few scales that make the others nonlinear."""
+        few_globals = self.gaussian.any() and (~self.gaussian).sum() <= MAX_SCALES
+        return self.gaussian if few_globals else self._without_scales(self.rng)
+
+    @property
+    def scales(self) -> Array:
+        return self._globals(self.free)
+
+    def hierarchies(self) -> Iterator[Hierarchy]:
         """Ways to split the coordinates, the most promising first."""
-        gaussian = self._gaussian_set(rng)
-        few_globals = bool(gaussian.any() and (~gaussian).sum() <= MAX_SCALES)
+        gaussian, rng = self.gaussian, self.rng
         if gaussian.any() and not self.is_hub[gaussian].any():
-            yield from self._hierarchy("gaussian locals", gaussian, True, MAX_DENSE_LOCALS)
+            yield from self._hierarchy("gaussian locals", gaussian, True, MAX_DENSE_LOCALS, rng)
         if len(gaussian) < 4:
             return
-        free = gaussian if few_globals else self._without_scales(rng)
+        free = self.free
         local = self._without_hubs(free)
         if local.sum() >= max(3, len(local) / 3):
             if (local != gaussian).any():
                 exact = bool(self._nonlinearity(local, rng).max() < NEGLIGIBLE)
-                yield from self._hierarchy("sparse locals", local, exact, MAX_COLOURS)
+                yield from self._hierarchy("sparse locals", local, exact, MAX_COLOURS, rng)
         elif MIN_ROTATED <= free.sum() <= MAX_ROTATED and not free.all():
-            yield from self._rotated(free, few_globals)
+            yield from self._rotated(free, free is gaussian)
 
     def by_nonlinearity(self, coordinates: Array) -> Array:
         """An order with the most nonlinear coordinates first, since the shape of the others may depend on them."""
         return np.argsort(-self.third_derivative[coordinates], kind="stable")
 
-    def _hierarchy(self, name: str, local: Array, gaussian: bool, max_colours: int) -> Iterator[Hierarchy]:
+    def _hierarchy(
+        self, name: str, local: Array, gaussian: bool, max_colours: int, rng: np.random.Generator
+    ) -> Iterator[Hierarchy]:
         locals_ = np.flatnonzero(local)
         if 0 < (~local).sum() <= MAX_GLOBALS or (local.all() and len(local) > MAX_GROUPS):
-            pattern = find_pattern(self.graph[locals_][:, locals_], max_colours, MAX_DENSE_LOCALS)
+            graph = self.graph[locals_][:, locals_]
+            pattern = find_pattern(graph, max_colours, MAX_DENSE_LOCALS)
             if pattern is not None:
-                yield Hierarchy(name, self._globals(local), locals_, pattern, gaussian)
+                of_local = sparse.csgraph.connected_components(graph)[1]
+                blocks = None if gaussian else find_blocks(of_local, locals_, self.draws, self.density, rng)
+                yield Hierarchy(name, self._globals(local), locals_, pattern, gaussian, blocks=blocks)
 
     def _globals(self, local: Array) -> Array:
         coordinates = np.flatnonzero(~local)
@@ -157,7 +178,7 @@ def probe(draws: Draws, density: Density, rng: np.random.Generator) -> Structure
     changed, third_derivatives = zip(*density.map(respond, groups), strict=True)
     is_hub = (changed[0].mean(0) > 0.25) & (size > n_groups)
     graph = _decode(groups, changed, is_hub)
-    return Structure(draws, density, widths, graph, is_hub, np.min(third_derivatives, axis=0))
+    return Structure(draws, density, widths, graph, is_hub, np.min(third_derivatives, axis=0), rng)
 
 
 def _decode(groups: list[Array], changed: tuple[Array, ...], is_hub: Array) -> sparse.csr_array:

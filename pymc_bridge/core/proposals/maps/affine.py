@@ -58,11 +58,11 @@ def fit_axes(points: ScoredPoints, order: Array | None = None) -> tuple[Affine, 
     return affine, affine.pull(points)
 
 
-def fit_informed(points: ScoredPoints) -> tuple[Affine, ScoredPoints]:
+def fit_informed(points: ScoredPoints, max_ratio: float = np.inf) -> tuple[Affine, ScoredPoints]:
     """The geometric mean of the draws' covariance and the inverse covariance of the scores.
 
     It is exact for a Gaussian from any d + 1 points, where the sample covariance needs many
-    times d.
+    times d. No direction gets more than `max_ratio` times the width that the scores imply.
     """
     x_cov, score_cov = covariance(points.x), covariance(points.score)
     scale = (np.diag(x_cov) / np.diag(score_cov)) ** 0.25
@@ -71,7 +71,8 @@ def fit_informed(points: ScoredPoints) -> tuple[Affine, ScoredPoints]:
     outer = np.outer(scale, scale)
     root = np.linalg.cholesky(x_cov / outer + ridge)
     values, vectors = np.linalg.eigh(root.T @ (score_cov * outer + ridge) @ root)
-    half = root @ vectors * np.maximum(values, RIDGE**2) ** -0.25
+    values = np.maximum(values, RIDGE**2)
+    half = root @ vectors * np.minimum(values**-0.25, max_ratio * values**-0.5)
     cov = half @ half.T * outer
     affine = gaussian(points.x.mean(0) + cov @ points.score.mean(0), cov)
     return affine, affine.pull(points)

@@ -8,13 +8,16 @@ from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws, conditional_widths
 from pymc_bridge.core.numerics.cholesky import Root
 from pymc_bridge.core.numerics.sparsity import Pattern
+from pymc_bridge.core.proposals.blocks import Blocks
 from pymc_bridge.core.proposals.maps.base import Composition, Map, ScoredPoints
-from pymc_bridge.core.proposals.maps.margins import fit_margins
+from pymc_bridge.core.proposals.maps.features import Features, projector
+from pymc_bridge.core.proposals.maps.margins import SinhArcsinh, fit_one_step
 
 # Where locals are not Gaussian their curvature can vanish. Below this share of its usual
 # value it says nothing about their width, and the usual value is used.
 MIN_CURVATURE = 0.01
 MARGIN_DRAWS = 400
+MAX_MOVE = 1.0  # in standard deviations of the local
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Hierarchy:
     pattern: Pattern
     gaussian: bool  # whether the locals are exactly Gaussian given the globals
     basis: Array | None = None  # an orthogonal rotation of the scaled locals, times their scales
+    blocks: Blocks | None = None
 
     @property
     def cost(self) -> int:
@@ -79,18 +83,18 @@ class Conditional:
 
     density: Density
     embedding: Embedding
-    intercept: Array
-    slope: Array
+    features: Features
+    coefficients: Array  # of the start
+    max_move: Array
     step: Array
-    margins: Map = Composition()
 
     def given(self, theta: Array) -> Map:
         embedding = replace(self.embedding, theta=theta)
-        return Composition([embedding, self.newton(embedding), self.margins])
+        return Composition([embedding, self.newton(embedding)])
 
     def newton(self, embedding: Embedding) -> RowGaussians:
         hierarchy, pattern = embedding.hierarchy, embedding.hierarchy.pattern
-        start = self.intercept + embedding.theta @ self.slope
+        start = self.features(embedding.theta) @ self.coefficients
 
         def score(offset: Array) -> Array:
             gradient = self.density.gradient(embedding.forward(start + offset)[0])
@@ -111,7 +115,10 @@ class Conditional:
         entries /= self.step[pattern.columns, None]
         usual = self.step**-2.0
         root = pattern.factoriser.factor(entries, usual * MIN_CURVATURE * (not hierarchy.gaussian), usual)
-        return RowGaussians(start + root.solve_transposed(root.solve(centre)).T, root)
+        move = root.solve_transposed(root.solve(centre)).T
+        if not hierarchy.gaussian:  # where the curvature is low, a full step overshoots
+            move /= np.maximum(np.abs(move) / self.max_move, 1)
+        return RowGaussians(start + move, root)
 
 
 def fit_conditional(hierarchy: Hierarchy, draws: Draws, density: Density) -> tuple[Conditional, ScoredPoints]:
@@ -124,23 +131,23 @@ def fit_conditional(hierarchy: Hierarchy, draws: Draws, density: Density) -> tup
     u, score = embedding.inverse(draws.x)[0], hierarchy.local_score(draws.gradient)
     centred = theta - theta.mean(0)
     denoised = u + score / (score.var(0) + 1e-300)  # by Stein's identity, it has the same mean
-    slope = np.linalg.pinv(centred) @ denoised
-    intercept = denoised.mean(0) - theta.mean(0) @ slope
+    slope = projector(centred) @ (denoised - denoised.mean(0))
+    features = Features.of(theta, linear=hierarchy.gaussian)
+    coefficients = projector(features(theta)) @ denoised
     # Mixed signs keep weak couplings that the pattern leaves out from adding up.
     signs = np.random.default_rng(0).choice([-1.0, 1.0], u.shape[1])
     step = signs * conditional_widths(score[:: len(score) // MARGIN_DRAWS + 1])
-    conditional = Conditional(density, embedding, intercept, slope, step)
-    if not hierarchy.gaussian:
-        conditional = _with_margins(conditional, draws.thinned(MARGIN_DRAWS))
+    conditional = Conditional(density, embedding, features, coefficients, MAX_MOVE * u.std(0), step)
     return conditional, ScoredPoints(theta, draws.gradient[:, hierarchy.globals] + score @ slope.T)
 
 
-def _with_margins(conditional: Conditional, draws: Draws) -> Conditional:
-    """Add the skewness and tail weight that the Newton step leaves in each local."""
+def fit_local_margins(conditional: Conditional, draws: Draws) -> SinhArcsinh:
+    """The skewness and tail weight that the Newton step leaves in each local."""
+    draws = draws.thinned(MARGIN_DRAWS)
     assert draws.gradient is not None
     hierarchy = conditional.embedding.hierarchy
     embedding = replace(conditional.embedding, theta=draws.x[:, hierarchy.globals])
     gaussians = conditional.newton(embedding)
     z = gaussians.inverse(embedding.inverse(draws.x)[0])[0]
     score = gaussians.root.solve(hierarchy.local_score(draws.gradient).T).T
-    return replace(conditional, margins=fit_margins(ScoredPoints(z, score), max_steps=1)[0])
+    return fit_one_step(ScoredPoints(z, score))

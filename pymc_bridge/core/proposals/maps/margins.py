@@ -12,6 +12,7 @@ from pymc_bridge.core.proposals.maps.base import Composition, ScoredPoints, scor
 KNEE = 2.0
 # A step is linearised at the identity, so it may move a margin only this far (Fisher norm).
 MAX_STEP = 0.4
+SAFE_STEP, STEP_SHARES = 0.1, np.array([1, 0.5, 0.2])
 # Another step must promise to take this much variance out of the log ratios.
 MIN_GAIN = 1e-4
 
@@ -24,12 +25,21 @@ class SinhArcsinh:
     power: Array
 
     def forward(self, z: Array) -> tuple[Array, Array]:
+        x, log_slopes = self.by_element(z)
+        return x, log_slopes.sum(1)
+
+    def by_element(self, z: Array) -> tuple[Array, Array]:
         y, slope = _bend(z, self.power, self.skew)
-        return self.shift + self.scale * y, np.log(slope).sum(1) + np.log(self.scale).sum()
+        return self.shift + self.scale * y, np.log(slope * self.scale)
 
     def inverse(self, x: Array) -> tuple[Array, Array]:
         z, slope = self._unbend(x)
         return z, np.log(self.scale).sum() - np.log(slope).sum(1)
+
+    def log_likelihood(self, x: Array) -> Array:
+        """The mean for each column, up to a constant."""
+        z, slope = self._unbend(x)
+        return (np.log(slope) - z * z / 2).mean(0) - np.log(self.scale)
 
     def pull(self, points: ScoredPoints) -> ScoredPoints:
         z, slope = self._unbend(points.x)
@@ -73,10 +83,13 @@ def fit_margins(points: ScoredPoints, max_steps: int = 4) -> tuple[Composition, 
         step = _scoring_step(points)
         if (step**2).sum() < MIN_GAIN:
             break
-        shift, log_scale, skew, log_power = WHITEN.T @ step
-        maps.append(SinhArcsinh(*_keep_centre(shift, log_scale, skew, log_power)))
+        maps.append(_map_of(_shortened(step, points.x)))
         points = maps[-1].pull(points)
     return Composition(maps), points
+
+
+def fit_one_step(points: ScoredPoints) -> SinhArcsinh:
+    return _map_of(_shortened(_scoring_step(points), points.x))
 
 
 def _scoring_step(points: ScoredPoints) -> Array:
@@ -89,11 +102,23 @@ def _scoring_step(points: ScoredPoints) -> Array:
     return step * np.clip(1 - noise / signal, 0, MAX_STEP / np.sqrt(signal))
 
 
-def _keep_centre(shift: Array, log_scale: Array, skew: Array, log_power: Array) -> list[Array]:
+def _shortened(step: Array, x: Array) -> Array:
+    """Outliers can make a long step overshoot. It gets the length that is best for the likelihood."""
+    long = np.linalg.norm(step, axis=0) > SAFE_STEP
+    if long.any():
+        sample = x[:: len(x) // 1000 + 1, long]
+        fits = [_map_of(share * step[:, long]).log_likelihood(sample) for share in STEP_SHARES]
+        step = step.copy()
+        step[:, long] *= STEP_SHARES[np.argmax(fits, axis=0)]
+    return step
+
+
+def _map_of(step: Array) -> SinhArcsinh:
     """Finite parameters that move the centre and its slope just as the linearised step does.
 
     Shift and skew nearly cancel there, as do scale and power, so their second-order parts
     would otherwise swamp the step.
     """
+    shift, log_scale, skew, log_power = WHITEN.T @ step
     scale = np.exp(log_scale) / np.cosh(skew)
-    return [shift + KNEE * (skew - scale * np.sinh(skew)), scale, skew, np.exp(log_power)]
+    return SinhArcsinh(shift + KNEE * (skew - scale * np.sinh(skew)), scale, skew, np.exp(log_power))

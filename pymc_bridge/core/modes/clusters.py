@@ -1,39 +1,46 @@
-"""Groups draws into modes, and cuts the space into one region for each."""
+"""Groups draws into modes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws
-from pymc_bridge.core.proposals.maps.affine import Affine, covariance, gaussian
 
 # The distance between two groups' means over the sum of their spreads. One Gaussian gives 1.3.
 MIN_SEPARATION = 1.85
 MIN_DEPTH = 1.0
 MIN_GROUP = 3
-MAX_FULL_SHAPE = 50
+MIN_EMPTY = 6.0  # in conditional standard deviations
 MAX_CHAIN_CONTRASTS = 16
 
 
-def valley_depth(density: Density, start: Array, end: Array) -> float:
-    """How far the log density sinks between two points, below the best on either side."""
-    values = density.value(np.linspace(start, end, 17))
+def valley_depth(density: Density, start: Array, ends: Array) -> Array:
+    """How far the log density sinks on the way to each of some points, below the best on either side."""
+    values = density.value(np.linspace(start, ends, 17).reshape(-1, len(start))).reshape(17, -1)
     rims = np.minimum(np.maximum.accumulate(values), np.maximum.accumulate(values[::-1])[::-1])
-    return float(np.nan_to_num(rims - values, nan=0, posinf=np.inf).max())
+    return np.nan_to_num(rims - values, nan=0, posinf=np.inf).max(0)
 
 
-def visited_modes(draws: Draws, density: Density) -> list[Array]:
-    """The draws of each mode: split again and again at gaps where the density has a valley."""
+def centre(x: Array, density: Density) -> Array:
+    """The mean of some draws, or one of them where that is higher, as when they span several modes."""
+    points = np.vstack([x.mean(0), x[:: len(x) // 8 + 1]])
+    return points[density.value(points).argmax()]
+
+
+def visited_modes(draws: Draws, density: Density, many: bool = False) -> list[Array]:
+    """The draws of each mode: split repeatedly at gaps where the density has a valley.
+
+    A row of `many` modes has no two clear groups, and is split at its empty stretches too.
+    """
     sample = draws.thinned(max(200, 2**16 // draws.size))
     views = np.hstack([sample.x, sample.x @ _chain_contrasts(sample).T])
     pending, modes = [np.arange(len(sample))], []
     while pending:
         rows = pending.pop()
-        for low in _gaps(views[rows]):
+        for low in _gaps(views[rows]) + (_empty_stretch(sample.x[rows] / draws.widths) if many else []):
             sides = [rows[low], rows[~low]]
-            if valley_depth(density, *(sample.x[side].mean(0) for side in sides)) > MIN_DEPTH:
+            if valley_depth(density, *(centre(sample.x[side], density) for side in sides))[0] > MIN_DEPTH:
                 pending += sides
                 break
         else:
@@ -67,21 +74,15 @@ def _gaps(views: Array, at_most: int = 3) -> list[Array]:
     return [mask for mask in masks if not mask.all()]
 
 
-@dataclass(frozen=True)
-class Partition:
-    """A point belongs to the mode from which it lies the fewest standard deviations."""
+def _empty_stretch(x: Array) -> list[Array]:
+    """The mask of the draws below the wide gap that is nearest to the middle, if there is one."""
+    ordered = np.sort(x, axis=0)
+    ranks, columns = np.nonzero(np.diff(ordered, axis=0)[MIN_GROUP - 1 : 1 - MIN_GROUP] > MIN_EMPTY)
+    nearest = np.argsort(np.abs(ranks + MIN_GROUP - len(x) / 2))[:1]
+    return [x[:, columns[i]] <= ordered[ranks[i] + MIN_GROUP - 1, columns[i]] for i in nearest]
 
-    shapes: Sequence[Affine | tuple[Array, Array]]
 
-    @classmethod
-    def around(cls, modes: Sequence[Array], widths: Array) -> "Partition":
-        def shape(x: Array) -> Affine | tuple[Array, Array]:
-            if x.shape[1] <= min(MAX_FULL_SHAPE, len(x) / 10):
-                return gaussian(x.mean(0), covariance(x))
-            return x.mean(0), np.sqrt(x.var(0) + widths**2 / len(x))
-
-        return cls([shape(x) for x in modes])
-
-    def region(self, x: Array) -> Array:
-        scores = (s.inverse(x)[0] if isinstance(s, Affine) else (x - s[0]) / s[1] for s in self.shapes)
-        return np.argmin([np.einsum("ij,ij->i", z, z) for z in scores], axis=0)
+def nearest_mode(x: Array, modes: Sequence[Array], widths: Array) -> Array:
+    """For each point, the mode from which it lies the fewest standard deviations."""
+    scores = ((x - own.mean(0)) / np.sqrt(own.var(0) + widths**2 / len(own)) for own in modes)
+    return np.argmin([np.einsum("ij,ij->i", z, z) for z in scores], axis=0)

@@ -1,0 +1,108 @@
+"""Runs a compiled graph on many points, without Python's overhead for each."""
+
+import inspect
+import threading
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from math import prod
+from typing import Any
+
+import numba
+import numpy as np
+from pymc.pytensorf import compile as compile_pymc
+from pytensor.graph import Variable
+from pytensor.graph.traversal import ancestors
+from pytensor.link.numba import NumbaLinker
+
+from pymc_bridge.model.lock import compiler_lock
+from pymc_bridge.model.snapshot import Array
+
+# What a model's own checks and factorisations raise at a point outside its domain.
+DOMAIN_ERRORS = (ValueError, ArithmeticError, AssertionError)
+
+# Takes points, an input buffer that ends in the settings, an array to fill, and the counters
+# (next row, first column, length of the whole output).
+Fill = Callable[[Array, Array, Array, Array], None]
+
+
+@numba.njit(nogil=True, cache=True)
+def _fill_rows(function, x, buffer, out, counters):  # type: ignore[no-untyped-def]
+    """Takes the model as a function pointer, so it is compiled once for all models."""
+    while counters[0] < len(x):
+        row, first = counters[0], counters[1]
+        for column in range(x.shape[1]):
+            buffer[column] = x[row, column]
+        result = function((buffer,))[0]
+        for column in range(out.shape[1]):
+            out[row, column] = result[first + column]
+        counters[0], counters[2] = row + 1, len(result)
+
+
+def _variadic(jitted: Any) -> Any:
+    """PyTensor's function takes `*args` only where it could be cached."""
+    return jitted if inspect.getfullargspec(jitted.py_func).varargs else numba.njit(lambda *args: jitted(*args))
+
+
+@dataclass
+class RowFunction:
+    """From one vector to another. It compiles on first use, so that it can be sent to another process as a graph."""
+
+    point: Variable
+    output: Variable
+    compile_kwargs: Mapping[str, Any]
+    _fill: Fill | None = None
+    _length: int = 0
+
+    @cached_property
+    def work(self) -> int:
+        """The numbers that one call computes: a measure of its cost that is the same on every run."""
+        computed = (v for v in ancestors([self.output]) if v.owner and hasattr(v.type, "shape"))
+        return sum(prod(length or 1 for length in variable.type.shape) for variable in computed)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_fill": None}
+
+    def __call__(self, x: Array, settings: Array, start: int, stop: int | None) -> Array:
+        """Part of the output for each row of `x`, followed by `settings`. A row outside the domain gets NaN."""
+        if stop is None and not self._length:
+            self(x, settings, 0, 0)
+        fill, x = self._fill or self._compile_once(), np.require(x, float, ["C", "W"])
+        out, counters = np.empty((len(x), (self._length if stop is None else stop) - start)), np.array([0, start, 0])
+        buffer = np.concatenate([np.zeros(x.shape[1]), settings])
+        while counters[0] < len(x):
+            try:
+                fill(x, buffer, out, counters)
+            except DOMAIN_ERRORS:
+                out[counters[0]] = np.nan
+                counters[0] += 1
+        self._length = self._length or int(counters[2])
+        return out
+
+    def _compile_once(self) -> Fill:
+        with compiler_lock(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the sampler has already given any warning about this graph
+            self._fill = self._fill or self._compile()
+        return self._fill
+
+    def _compile(self) -> Fill:
+        function = compile_pymc([self.point], self.output, **{"mode": "NUMBA", **self.compile_kwargs})
+        if isinstance(function.maker.linker, NumbaLinker):
+            jitted, vector = _variadic(function.vm.jit_fn), numba.float64[::1]
+            jitted.compile((numba.types.UniTuple(vector, 1),))
+            pointer = numba.types.FunctionType(jitted.nopython_signatures[0])
+            rows = numba.float64[:, ::1]
+            loop = _fill_rows.compile((pointer, rows, vector, rows, numba.int64[::1]))
+            return partial(loop, jitted)
+        lock = threading.Lock()  # other back ends keep their intermediate results in the function
+
+        def fill(x: Array, buffer: Array, out: Array, counters: Array) -> None:
+            with lock:
+                while counters[0] < len(x):
+                    buffer[: x.shape[1]] = x[counters[0]]
+                    result = function(buffer)
+                    out[counters[0]] = result[counters[1] : counters[1] + out.shape[1]]
+                    counters[0], counters[2] = counters[0] + 1, len(result)
+
+        return fill
