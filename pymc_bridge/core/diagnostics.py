@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws
@@ -22,8 +22,6 @@ MIN_WEIGHT_ESS = 200
 MAX_DISAGREEMENT = 4.0
 # Beyond this, even standard errors that are a third too small do not explain the gap.
 FOREIGN_DISAGREEMENT = 6.0
-# Draws far from the posterior have an error too large to disagree. They show as a far lower overlap than ours.
-FOREIGN_OVERLAP_RATIO = 0.3
 # Above this rank-normalised R-hat, chains have not converged. Vehtari et al. (2021) ask for 1.01, which
 # short chains that have converged often exceed in some parameter.
 MAX_R_HAT = 1.1
@@ -198,6 +196,13 @@ def misses_mass(at_draws: Array, at_points: Array, draws_ess: float) -> bool:
     beyond = normalised_weights(at_points)[at_points > at_draws.max()]
     # The cap makes it take at least four points, since one may be chance.
     return bool(np.minimum(beyond, limit / 3).sum() > 1.01 * limit)
+
+
+def ratios_differ(*samples: tuple[Array, Array]) -> bool:
+    """Whether two sets of draws, each given by its log ratios and chains, put unlike sums into the bridge."""
+    summands = [(special.expit(-log_ratios), chain) for log_ratios, chain in samples]
+    error = np.sqrt(sum(values.var() / effective_sample_size(values, chain) for values, chain in summands))
+    return bool(np.ptp([values.mean() for values, _ in summands]) > FOREIGN_DISAGREEMENT * error)
 
 
 def has_biased_score(draws: Draws, density: Density) -> bool:

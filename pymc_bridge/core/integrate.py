@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from pymc_bridge.core.bridge.adaptive import Job, Run, adaptive_bridge, follows_funnels
-from pymc_bridge.core.bridge.estimate import BridgeEstimate, estimate_from
+from pymc_bridge.core.bridge.estimate import BridgeEstimate
 from pymc_bridge.core.bridge.log_ratios import log_ratios_at_draws
 from pymc_bridge.core.bridge.textbook import textbook_bridge
 from pymc_bridge.core.coordinates import Parameterisation, Parameterisations, choose_coordinates
 from pymc_bridge.core.density import Array, Density
-from pymc_bridge.core.diagnostics import FOREIGN_OVERLAP_RATIO, Diagnostics, Verdict, has_biased_score, judge
+from pymc_bridge.core.diagnostics import Diagnostics, Verdict, has_biased_score, judge, ratios_differ
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.funnels import possible_funnels, straighten
 from pymc_bridge.core.modes.census import Census, mode_shares
@@ -31,7 +31,7 @@ class Integral:
     n_copies: int  # of the part that was integrated, by symmetry
     neglected_share: float
     census: Census
-    foreign_draws: bool  # whether the user's draws, which the estimate then did not use, are not of the posterior
+    foreign_draws: bool  # whether the user's draws are not of the posterior
 
     @property
     def estimate(self) -> BridgeEstimate:
@@ -107,13 +107,13 @@ def integrate(
         neglected_share=search.neglected_share,
         fitted_to_same_draws=not settings.split,
     )
+    biased_score = has_biased_score(draws.thinned(1000), cell_density)
     if textbook and not run.are_own_draws:
-        biased_score = has_biased_score(draws.thinned(1000), cell_density)
         found = replace(found, r_hat=r_hat(draws.x, draws.chain), biased_score=biased_score)
     shares, labels = np.ones(1), np.zeros(len(draws), int)
     if search.seeds:
         shares, labels = mode_shares(draws, run.draws, run.proposal, cell_density, density, rng)
-    foreign = run.are_own_draws and _are_foreign(draws, run, cell_density)
+    foreign = biased_score or (run.are_own_draws and _differ_from_ours(draws, run, cell_density))
     return Integral(run, found, n_copies, search.neglected_share, Census.of(shares, labels, cells, n_copies), foreign)
 
 
@@ -121,13 +121,8 @@ def _converted(draws: Draws, hints: ModeHints, new: Parameterisation) -> tuple[D
     return Draws.of_rows(new.convert(draws.x), draws.chain, new.density), new.density, hints.converted(new.convert)
 
 
-def _are_foreign(draws: Draws, run: Run, density: Density) -> bool:
-    """Whether the user's draws, in place of ours, would have given another estimate."""
-    sample, ratios = draws.thinned(N_CHECKED_DRAWS), run.estimate.ratios
-    at_draws = log_ratios_at_draws(run.proposal, sample, density)
-    few_points = replace(
-        ratios, posterior=at_draws[None], chain=sample.chain[None], proposal=ratios.proposal[..., :256], controls=()
-    )
-    theirs = replace(estimate_from(few_points, textbook=True), optimal=run.estimate.optimal)
-    found = replace(theirs.diagnostics, biased_score=has_biased_score(draws.thinned(1000), density))
-    return found.foreign_draws or theirs.overlap < FOREIGN_OVERLAP_RATIO * run.estimate.overlap
+def _differ_from_ours(draws: Draws, run: Run, density: Density) -> bool:
+    sample, estimate = draws.thinned(N_CHECKED_DRAWS), run.estimate
+    theirs = log_ratios_at_draws(run.proposal, sample, density) - estimate.log_marginal, sample.chain
+    ours = estimate.ratios.posterior.ravel() - estimate.log_marginal, estimate.ratios.chain.ravel()
+    return ratios_differ(theirs, ours)

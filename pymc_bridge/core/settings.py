@@ -11,7 +11,7 @@ MAX_BUDGET = 2**21
 MIN_BUDGETS, MIN_WORK = (2**13, 2**15), 2**29
 AFFORDABLE_BUDGETS, AFFORDABLE_WORK = (2**16, 2**19), 3 * 2**31
 # A run aims at this share of the target error, if that is affordable.
-AIM = 0.33
+AIM = 0.29
 # Otherwise it aims this far under the target, since a pilot's variance is often too low.
 SAFE_AIM = 0.7
 

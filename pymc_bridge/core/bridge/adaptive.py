@@ -31,8 +31,9 @@ ROUND_SHARE = 0.25
 DRAWS_SHARE = 0.15
 # Candidates whose unit variance is this many times the best are not tried again.
 MAX_LAG = 2.0
+# With this much overlap, Newton steps fit the locals well enough to follow them down a neck.
 NEWTON_OVERLAP = 0.8
-GOOD_MIXTURE = 2.0  # a unit variance
+GOOD_UNIT_VARIANCE = 2.0
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,10 @@ class Job:
     @property
     def remaining(self) -> int:
         return self.limit - self.density.counter.done
+
+    @property
+    def later_pilot(self) -> int:
+        return int(LATER_PILOT * self.settings.min_evaluations)
 
     def run(self, name: str, folds: Sequence[tuple[Proposal, Draws]], draws: Draws, own: bool, n_points: int) -> Run:
         counter, settings = self.density.counter, self.settings
@@ -110,7 +115,7 @@ def _trusts_draws(pilot: Pilot) -> bool:
 def own_draws(pilots: Sequence[Pilot], draws: Draws, search: Search, job: Job) -> tuple[Pilot, Draws, Chains]:
     """Alternate between drawing with the proposal's help and fitting it, each time with twice the draws."""
     density, settings, rng = job.density, job.settings, job.rng
-    budget, pilot_budget = settings.min_evaluations, int(LATER_PILOT * settings.min_evaluations)
+    budget, pilot_budget = settings.min_evaluations, job.later_pilot
     # Short chains of ours reach further than the user's, but make a poorer sample of the bulk.
     extra = [draws] if pilots[0].estimate.overlap > TRUSTED_OVERLAP else []
     flows = [_with_extra(pilot.candidate, extra) for pilot in _leading(pilots)]
@@ -125,10 +130,7 @@ def own_draws(pilots: Sequence[Pilot], draws: Draws, search: Search, job: Job) -
         draws = chains.sample(draws, best.proposal, best.candidate.jump_cost, budget, rng)
         if best.estimate.overlap < TRUSTED_OVERLAP / 2 and not search.seeds:  # the ranking may be of wrong draws
             kinds = flows = [_with_extra(kind, []) for kind in candidates(draws, density, rng)]
-        pilots = run_pilots(_mixtures(kinds, draws, search, job), draws, density, pilot_budget, rng)
-        # A flow may leave out a minor mode, which matters only beside an error as small as a good mixture's.
-        if not (search.seeds and pilots[0].unit_variance < GOOD_MIXTURE):
-            pilots = ranked([*pilots, *run_pilots(flows, draws, density, pilot_budget, rng)])
+        pilots = _refitted(flows, _mixtures(kinds, draws, search, job), draws, bool(search.seeds), job)
         best, budget = pilots[0], 2 * budget
         flows = [pilot.candidate for pilot in _leading(pilots) if not pilot.candidate.is_mixture]
         found_more = bool(search.seeds) and search.extend(draws, best.proposal, best.estimate.log_marginal)
@@ -140,8 +142,22 @@ def own_draws(pilots: Sequence[Pilot], draws: Draws, search: Search, job: Job) -
     return run_pilot(best.candidate, best.proposal, draws, density, pilot_budget, rng), draws, chains
 
 
+def _refitted(
+    flows: Sequence[Candidate], mixed: Sequence[Candidate], draws: Draws, several_modes: bool, job: Job
+) -> list[Pilot]:
+    """The kind that suits the number of modes, and the other too if that is poor.
+
+    A flow may leave out a minor mode, which matters only beside an error as small as a good mixture's.
+    """
+    pilots: list[Pilot] = []
+    for kinds in (mixed, flows) if several_modes else (flows, mixed):
+        if not pilots or pilots[0].unit_variance > GOOD_UNIT_VARIANCE:
+            pilots = ranked([*pilots, *run_pilots(kinds, draws, job.density, job.later_pilot, job.rng)])
+    return pilots
+
+
 def _leading(pilots: Sequence[Pilot]) -> list[Pilot]:
-    return [pilots[0], *(pilot for pilot in pilots[1:2] if pilot.unit_variance < MAX_LAG * pilots[0].unit_variance)]
+    return [pilots[0], *(pilot for pilot in pilots[1:2] if pilot.risk < MAX_LAG * pilots[0].risk)]
 
 
 def _with_extra(candidate: Candidate, extra: Sequence[Draws]) -> Candidate:

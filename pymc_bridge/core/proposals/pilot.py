@@ -15,8 +15,9 @@ from pymc_bridge.core.proposals.proposal import Proposal
 MIN_POINTS, MIN_DRAWS = 128, 192
 # A unit variance that ends the search for a better proposal: for each parameter, and at most. It grows faster
 # beyond six parameters, where fitting a flow starts to take longer than the run that it would shorten.
-GOOD_PER_PARAMETER, GOOD_IN_ALL = 0.003, 0.8
+GOOD_PER_PARAMETER, GOOD_IN_ALL = 0.004, 1.0
 EXACT_LOCALS_OVERLAP = 0.6
+RISKY_SIZE = 15
 # Weights above the first are rare among a pilot's points. The bridge itself caps those above the second.
 BULK_WEIGHT, MAX_WEIGHT = 5.0, 50.0
 
@@ -38,6 +39,11 @@ class Pilot:
         )
 
     @property
+    def risk(self) -> float:
+        """A flow for more coordinates has lighter tails, and so more rare weights than a pilot shows."""
+        return self.unit_variance * (1 + (len(self.proposal.globals) or self.proposal.size) / RISKY_SIZE)
+
+    @property
     def follows_funnels(self) -> bool:
         return self.candidate.exact_locals and self.estimate.overlap > EXACT_LOCALS_OVERLAP
 
@@ -51,20 +57,20 @@ def run_pilots(
         if not candidate.exact_locals and any(pilot.follows_funnels for pilot in pilots):
             break
         pilots.append(run_pilot(candidate, fit_without(candidate, draws, 0), draws, density, budget, rng))
-        if pilots[-1].unit_variance < min(GOOD_PER_PARAMETER * draws.size * max(draws.size / 6, 1), GOOD_IN_ALL):
+        if pilots[-1].risk < min(GOOD_PER_PARAMETER * draws.size * max(draws.size / 6, 1), GOOD_IN_ALL):
             break
     return ranked(pilots)
 
 
 def ranked(pilots: Iterable[Pilot]) -> list[Pilot]:
-    return sorted(pilots, key=lambda pilot: (not pilot.follows_funnels, pilot.unit_variance))
+    return sorted(pilots, key=lambda pilot: (not pilot.follows_funnels, pilot.risk))
 
 
 def run_pilot(
     candidate: Candidate, proposal: Proposal, draws: Draws, density: Density, budget: int, rng: np.random.Generator
 ) -> Pilot:
     # Control variates need the larger number, which a costly candidate cannot afford.
-    n_points = max(budget // candidate.cost, MIN_POINTS * (2 if candidate.cost <= 8 else 1))
+    n_points = max(budget // candidate.cost, MIN_POINTS * (2 if candidate.cost <= 16 else 1))
     held_out = draws.fold(0, candidate.n_folds).thinned(max(n_points // 3, MIN_DRAWS))
     return Pilot(candidate, proposal, estimate_from(collect_log_ratios([(proposal, held_out)], density, n_points, rng)))
 
