@@ -13,7 +13,7 @@ import numpy as np
 from pymc_bridge.core.density import Density
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.numerics.hmc import HMCState, Kernel, metropolis
-from pymc_bridge.core.proposals.candidates import MAX_CURVED, fit_long_tailed, scored_points
+from pymc_bridge.core.proposals.fits import MAX_CURVED, fit_long_tailed, scored_points
 from pymc_bridge.core.proposals.proposal import Proposal
 
 MAX_INTEGRATION_STEPS = 8

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from pymc_bridge.core.bridge.adaptive import Job, Run, adaptive_bridge, follows_funnels
+from pymc_bridge.core.bridge.adaptive import adaptive_bridge, follows_funnels
 from pymc_bridge.core.bridge.estimate import BridgeEstimate
+from pymc_bridge.core.bridge.job import Job, Run
 from pymc_bridge.core.bridge.log_ratios import log_ratios_at_draws
 from pymc_bridge.core.bridge.textbook import textbook_bridge
-from pymc_bridge.core.coordinates import Parameterisation, Parameterisations, choose_coordinates
+from pymc_bridge.core.coordinates.funnels import possible_funnels, straighten
+from pymc_bridge.core.coordinates.offered import Parameterisation, Parameterisations, choose_coordinates
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.diagnostics import Diagnostics, Verdict, has_biased_score, judge, ratios_differ
 from pymc_bridge.core.draws import Draws
-from pymc_bridge.core.funnels import possible_funnels, straighten
 from pymc_bridge.core.modes.census import Census, mode_shares
 from pymc_bridge.core.modes.search import ModeHints, Search
 from pymc_bridge.core.modes.symmetry import find_symmetry
@@ -89,9 +90,11 @@ def integrate(
 ) -> Integral:
     textbook, draws = settings.method != "auto", draws.moving_chains()
     limit = density.counter.done + settings.max_evaluations
-    if offered and not textbook and (chosen := choose_coordinates(draws, offered)):
+    chosen = choose_coordinates(draws, offered) if offered and not textbook else None
+    if chosen:
         draws, density, hints = _converted(draws, hints, chosen)
-    if not textbook and any(possible_funnels(draws)) and not follows_funnels(draws, density, settings, rng):
+    hidden_funnel = not textbook and any(possible_funnels(draws))
+    if hidden_funnel and not follows_funnels(draws, Job(density, settings, rng, limit)):
         draws, density, hints = _converted(draws, hints, straighten(draws, density))
     density = density.guarded(draws.x, draws.log_density)
     symmetry = find_symmetry(draws, density, hints.swaps)
@@ -100,7 +103,8 @@ def integrate(
         cell_density, cells, n_copies = density.within(symmetry.inside), symmetry.cell(draws.x), len(symmetry)
         draws = Draws.of_rows(symmetry.canonicalise(draws.x), draws.chain, density)
     search = Search(density, symmetry, hints, settings, rng)
-    run = (textbook_bridge if textbook else adaptive_bridge)(draws, search, Job(cell_density, settings, rng, limit))
+    job = Job(cell_density, settings, rng, limit, has_funnel=bool(chosen) or hidden_funnel)
+    run = (textbook_bridge if textbook else adaptive_bridge)(draws, search, job)
     found = replace(
         run.estimate.diagnostics,
         unfinished_search=search.unfinished,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_bridge.core.bounds import Bounds
+from pymc_bridge.core.coordinates.bounds import Bounds
 from pymc_bridge.core.density import Array, Evaluate
 from pymc_bridge.errors import BridgeError
 

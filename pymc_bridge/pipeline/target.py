@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from pytensor.graph import Variable
 
-from pymc_bridge.core.bounds import Bounds
-from pymc_bridge.core.coordinates import Parameterisation, Parameterisations
+from pymc_bridge.core.coordinates.bounds import Bounds
+from pymc_bridge.core.coordinates.offered import Parameterisation, Parameterisations
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.model.density import CompiledDensity, build_density

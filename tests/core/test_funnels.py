@@ -7,8 +7,8 @@ from hypothesis import given
 from scipy import stats
 
 import pymc_bridge as pb
+from pymc_bridge.core.coordinates.funnels import Funnel
 from pymc_bridge.core.density import Density
-from pymc_bridge.core.funnels import Funnel
 from tests.known import CORE, SHAPE, assert_right, beside_core, compute, core_trace, rngs
 from tests.test_closed_forms import Doubled
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from pymc_bridge.core.bounds import Bounds
+from pymc_bridge.core.coordinates.bounds import Bounds
 from pymc_bridge.core.density import Density
 from pymc_bridge.core.numerics.sparsity import find_pattern
 from tests.known import rngs

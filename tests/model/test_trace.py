@@ -121,14 +121,20 @@ def test_unconverged_chains_give_the_right_value_with_a_warning(regression):
         assert_right(compute(idata, regression.model), regression.exact)
 
 
-def test_draws_from_far_off_are_replaced_and_the_result_says_so(regression):
+def test_draws_from_far_off_give_the_right_value_with_a_warning(regression):
     idata = with_posterior(regression.idata, lambda d: d.assign(beta=d.beta + 3))
     with pytest.warns(pb.BridgeWarning, match="Poor draws: your draws miss part"):
-        result = compute(idata, regression.model)
-    assert_right(result, regression.exact)
-    own, clean = int(result.n_own_draws), compute(*regression[:2])
+        assert_right(compute(idata, regression.model), regression.exact)
+
+
+def test_result_says_which_draws_it_used():
+    idata, model, exact = known.beta_binomial()
+    with pytest.warns(pb.BridgeWarning, match="Poor draws: your draws miss part"):
+        result = compute(known.trace_of(p=np.random.default_rng(0).beta(400, 50, known.SHAPE)), model)
+    assert_right(result, exact)
+    own, clean = int(result.n_own_draws), compute(idata, model)
+    assert own > 0 == clean.n_own_draws
     assert f"{own:,} from chains of our own" in pb.summary(result)
-    assert clean.n_own_draws == 0
     assert "our own" not in pb.summary(clean)
     assert f"rests: {own:,} draws for far." in pb.report({"far": result, "clean": clean})
 

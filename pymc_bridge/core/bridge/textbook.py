@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from pymc_bridge.core.bridge.adaptive import Job, Run, own_draws
+from pymc_bridge.core.bridge.job import Job, Run
+from pymc_bridge.core.bridge.rounds import own_draws
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.modes.search import Search
-from pymc_bridge.core.proposals.candidates import candidates, check_dense_size, scored_points
+from pymc_bridge.core.proposals.candidates import candidates, check_dense_size
+from pymc_bridge.core.proposals.fits import scored_points
 from pymc_bridge.core.proposals.maps.affine import fit_moments
 from pymc_bridge.core.proposals.pilot import run_pilots
 from pymc_bridge.core.proposals.proposal import Proposal

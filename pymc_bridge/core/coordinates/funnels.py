@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg, special
 
-from pymc_bridge.core.coordinates import Parameterisation
+from pymc_bridge.core.coordinates.offered import Parameterisation
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.numerics.hmc import DIFFERENCE_STEP
@@ -114,35 +114,37 @@ def _along(axes: Array, root: Array, centre: Array, scale: int, exponent: float,
 def straighten(draws: Draws, density: Density) -> Parameterisation:
     """One funnel after another."""
     funnels: list[Funnel] = []
-    draws = draws.thinned(N_DRAWS)
-    while len(funnels) < MAX_FUNNELS:
-        new = (funnel for funnel in possible_funnels(draws) if all(funnel.scale != old.scale for old in funnels))
-        if (
-            found := next(
-                filter(None, (_located(_completed(funnel, draws.x, density), draws.x, density) for funnel in new)), None
-            )
-        ) is None:
-            break
+    draws, shear = draws.thinned(N_DRAWS), np.eye(draws.size)
+    while len(funnels) < MAX_FUNNELS and (found := _next_funnel(draws, density, {funnel.scale for funnel in funnels})):
         funnels.append(found)
         density = found.pulled_back(density)
         draws = Draws.of_rows(found.straightened(draws.x), draws.chain, density)
+        shear = _deviations(found, shear, draws.x.std(0))
 
     def convert(x: Array) -> Array:
         for funnel in funnels:
             x = funnel.straightened(x)
         return x @ shear
 
-    shear = np.eye(draws.size)
-    for funnel in funnels:
-        shear = _deviations(funnel, shear, draws.x.std(0))
+    return Parameterisation(_sheared(density, shear), convert) if funnels else Parameterisation(density, np.asarray)
+
+
+def _next_funnel(draws: Draws, density: Density, known_scales: set[int]) -> Funnel | None:
+    new = (
+        _completed(funnel, draws.x, density) for funnel in possible_funnels(draws) if funnel.scale not in known_scales
+    )
+    return next(filter(None, (_located(funnel, draws.x, density) for funnel in new)), None)
+
+
+def _sheared(density: Density, shear: Array) -> Density:
     unshear = np.linalg.inv(shear)
+    log_det = np.linalg.slogdet(unshear)[1]
 
     def evaluate(v: Array, with_gradient: bool) -> tuple[Array, Array]:
         values, gradient = density.evaluate(v @ unshear, with_gradient)
         return values + log_det, gradient @ unshear.T if with_gradient else gradient
 
-    log_det = np.linalg.slogdet(unshear)[1]
-    return Parameterisation(density.reparameterised(evaluate, lambda v: v @ unshear), convert)
+    return density.reparameterised(evaluate, lambda v: v @ unshear)
 
 
 def _deviations(funnel: Funnel, shear: Array, spreads: Array) -> Array:
@@ -168,6 +170,8 @@ def _completed(funnel: Funnel, x: Array, density: Density) -> Funnel:
         peak = maximise(smooth, peak[None], widths * (np.arange(len(peak)) != scale), OPTIMISER_STEPS, 1e-5)[0][0]
     precision = -hessian(smooth, peak, widths / 10, others)
     root = fit_moments(ScoredPoints(x[:, others], x[:, others]))[0].root
+    if not np.isfinite(precision).all():
+        return funnel
     curvatures, axes = np.linalg.eigh(root.T @ precision @ root)
     collapsing = curvatures > MIN_CURVATURE_SHARE * np.exp(2 * CURVATURE_DEPTH)
     # A kink, as in a Laplace prior, shows less curvature than it has.

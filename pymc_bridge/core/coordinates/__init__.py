@@ -1,0 +1,1 @@
+"""Changes of variables: to remove bounds, and to straighten funnels."""
