@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pymc_bridge.core.bridge.adaptive import adaptive_bridge, follows_funnels
+from pymc_bridge.core.bridge.adaptive import adaptive_bridge, follows_funnel
 from pymc_bridge.core.bridge.estimate import BridgeEstimate
 from pymc_bridge.core.bridge.job import Job, Run
 from pymc_bridge.core.bridge.log_ratios import log_ratios_at_draws
@@ -93,8 +93,8 @@ def integrate(
     chosen = choose_coordinates(draws, offered) if offered and not textbook else None
     if chosen:
         draws, density, hints = _converted(draws, hints, chosen)
-    hidden_funnel = not textbook and any(possible_funnels(draws))
-    if hidden_funnel and not follows_funnels(draws, Job(density, settings, rng, limit)):
+    hidden_funnel = None if textbook else next(possible_funnels(draws), None)
+    if hidden_funnel and not follows_funnel(hidden_funnel, draws, Job(density, settings, rng, limit)):
         draws, density, hints = _converted(draws, hints, straighten(draws, density))
     density = density.guarded(draws.x, draws.log_density)
     symmetry = find_symmetry(draws, density, hints.swaps)
@@ -103,7 +103,7 @@ def integrate(
         cell_density, cells, n_copies = density.within(symmetry.inside), symmetry.cell(draws.x), len(symmetry)
         draws = Draws.of_rows(symmetry.canonicalise(draws.x), draws.chain, density)
     search = Search(density, symmetry, hints, settings, rng)
-    job = Job(cell_density, settings, rng, limit, has_funnel=bool(chosen) or hidden_funnel)
+    job = Job(cell_density, settings, rng, limit, has_funnel=bool(chosen or hidden_funnel))
     run = (textbook_bridge if textbook else adaptive_bridge)(draws, search, job)
     found = replace(
         run.estimate.diagnostics,

@@ -8,6 +8,7 @@ import numpy as np
 from pymc_bridge.core.bridge.job import Job, Run
 from pymc_bridge.core.bridge.rounds import own_draws
 from pymc_bridge.core.chains import Chains
+from pymc_bridge.core.coordinates.funnels import Funnel
 from pymc_bridge.core.diagnostics import TRUSTED_WEIGHT, judge, trusts_draws
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.modes.search import Search
@@ -18,7 +19,7 @@ MIN_HELD_OUT = 400
 # The share of a run that goes to new draws for its posterior side.
 DRAWS_SHARE = 0.15
 # With this much overlap, Newton steps fit the locals well enough to follow them down a neck.
-NEWTON_OVERLAP = 0.8
+NEWTON_OVERLAP = 0.7
 
 
 def adaptive_bridge(draws: Draws, search: Search, job: Job) -> Run:
@@ -49,13 +50,16 @@ def adaptive_bridge(draws: Draws, search: Search, job: Job) -> Run:
     return run
 
 
-def follows_funnels(draws: Draws, job: Job) -> bool:
-    """Whether a proposal with Newton steps fits. Those go down a neck by themselves, and keep a model sparse."""
-    kinds = (kind for kind in candidates(draws, job.density, job.rng) if kind.hierarchy)
+def follows_funnel(funnel: Funnel, draws: Draws, job: Job) -> bool:
+    """Whether a proposal with Newton steps fits, and has the funnel among its locals.
+
+    It then goes down the neck by itself, and keeps the sparsity that straightening would lose.
+    """
+    parts = ((funnel.read * draws.x.std(0)[:, None]) ** 2).sum(1)
+    every = candidates(draws, job.density, job.rng)
+    kinds = (kind for kind in every if kind.hierarchy and parts[kind.hierarchy.locals].sum() > parts.sum() / 2)
     pilots = run_pilots(kinds, draws, job.density, job.first_pilot, job.rng)
-    return any(
-        pilot.estimate.overlap > NEWTON_OVERLAP and len(pilot.proposal.globals) < draws.size / 3 for pilot in pilots
-    )
+    return any(pilot.estimate.overlap > NEWTON_OVERLAP for pilot in pilots)
 
 
 def _n_points(pilot: Pilot, job: Job) -> int:
