@@ -21,11 +21,11 @@ from pymc_bridge.core.proposals.maps.base import ScoredPoints
 MAX_SIZE, DRAWS_PER_COORDINATE, N_DRAWS = 300, 10, 4000
 MAX_FUNNELS = 6
 # A scale is tried if one standard deviation of it moves the log density this much, and spans this much itself.
-MIN_EFFECT, MIN_SPREAD = 1.0, 0.3
+MIN_EFFECT, MIN_SPREAD = 1.0, 0.4
 # Of a standard deviation or a variance; a precision has the opposite sign.
 EXPONENTS = (1.0, 0.5)
 # Gains in log likelihood for each draw: that a direction must bring, and a funnel in all.
-MIN_DIRECTION_GAIN, MIN_GAIN = 0.01, 0.1
+MIN_DIRECTION_GAIN, MIN_GAIN = 0.01, 0.4
 # How far below the draws the scale is held, in logs. Each depth locates the neck for the next.
 DEPTHS = (1.0, 3.0, 5.0, 7.0)
 OPTIMISER_STEPS = 25

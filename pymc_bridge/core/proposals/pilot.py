@@ -17,7 +17,7 @@ MIN_POINTS, MIN_DRAWS = 128, 192
 # beyond six parameters, where fitting a flow starts to take longer than the run that it would shorten.
 GOOD_PER_PARAMETER, GOOD_IN_ALL = 0.004, 1.0
 EXACT_LOCALS_OVERLAP = 0.6
-RISKY_SIZE = 15
+RISKY_SIZE, MAX_RISK = 15, 4.0
 # Weights above the first are rare among a pilot's points. The bridge itself caps those above the second.
 BULK_WEIGHT, MAX_WEIGHT = 5.0, 50.0
 
@@ -41,7 +41,7 @@ class Pilot:
     @property
     def risk(self) -> float:
         """A flow for more coordinates has lighter tails, and so more rare weights than a pilot shows."""
-        return self.unit_variance * (1 + (len(self.proposal.globals) or self.proposal.size) / RISKY_SIZE)
+        return self.unit_variance * min(1 + (len(self.proposal.globals) or self.proposal.size) / RISKY_SIZE, MAX_RISK)
 
     @property
     def follows_funnels(self) -> bool:
