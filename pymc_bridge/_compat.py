@@ -35,7 +35,7 @@ def new_trace(groups: Mapping[str, xr.Dataset]) -> Trace:
     return az.InferenceData(**groups) if _GENERATION_5 else xr.DataTree.from_dict(groups)
 
 
-def loo_elpd(trace: Trace) -> tuple[float, float, Any]:
-    """The PSIS-LOO expected log predictive density, its standard error, and each Pareto k."""
+def pointwise_loo(trace: Trace) -> tuple[Any, Any]:
+    """The PSIS-LOO expected log predictive density of each observation, and its Pareto k."""
     result = az.loo(trace, pointwise=True)
-    return float(result.elpd_loo if _GENERATION_5 else result.elpd), float(result.se), result.pareto_k
+    return (result.loo_i if _GENERATION_5 else result.elpd_i).to_numpy(), result.pareto_k.to_numpy()

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -108,3 +112,9 @@ def test_nan_densities_are_counted_and_reported():
         result = compute(idata, model)
     known.assert_right(result, -np.log(2 * np.pi) / 2)
     assert f"{int(result.n_nan):,}, counted as zero" in pb.summary(result)
+
+
+def test_import_needs_no_writable_cache():
+    """Numba finds no place for a cache when its only locator is that for notebook cells."""
+    environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
+    assert subprocess.run([sys.executable, "-c", "import pymc_bridge"], env=environment).returncode == 0

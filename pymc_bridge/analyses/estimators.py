@@ -17,13 +17,15 @@ from pymc_bridge.core.proposals.candidates import MAX_DENSE
 from pymc_bridge.errors import BridgeError, warn
 from pymc_bridge.messages import Code, Message
 from pymc_bridge.model.trace import MIN_DRAWS
-from pymc_bridge.pipeline.corrections import Correction, corrected, corrections, prior_draws
+from pymc_bridge.pipeline.corrections import Correction, corrected, corrections
 from pymc_bridge.pipeline.declarations import Declarations
 from pymc_bridge.pipeline.integration import integrate_target
+from pymc_bridge.pipeline.measurement import failing_conditions
 from pymc_bridge.pipeline.options import settings_for
+from pymc_bridge.pipeline.prior_mass import Part, prior_draws, prior_target
 from pymc_bridge.pipeline.problem import Problem, prepare
 from pymc_bridge.pipeline.runtime import Runtime, Seed, generator, running
-from pymc_bridge.pipeline.target import Target, posterior_target, prior_target
+from pymc_bridge.pipeline.target import Target, posterior_target
 from pymc_bridge.pipeline.trace_checks import check_draws
 
 Row = dict[str, Any]
@@ -181,7 +183,7 @@ def _laplace_row(target: Target, found: Sequence[Correction]) -> Row:
 
 
 def _prior(target: Target, rng: np.random.Generator) -> tuple[Target, Draws]:
-    whole = [*target.layout.shapes, *target.problem.audit.prior_potentials]
+    whole = Part([*target.problem.audit.prior_potentials, *failing_conditions(target, rng)], list(target.layout.shapes))
     prior = prior_target(target, whole)
     return prior, prior_draws(whole, prior, rng)
 

@@ -61,7 +61,7 @@ def restrict(
         whole = posterior_target(problem, runtime)
         check_draws(whole)
         restricted = replace(whole, restriction=restriction)
-        result = estimate(restricted, settings, rng, draws=_draws_inside(whole, restricted, rng))
+        result = estimate(restricted, settings, rng, idata, draws=_draws_inside(whole, restricted, rng))
     warn(messages_of(result))
     return result
 

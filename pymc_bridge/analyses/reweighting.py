@@ -1,7 +1,7 @@
 """One estimate under another prior: from reweighted draws if they suffice, and otherwise from new ones."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
@@ -13,6 +13,7 @@ from pymc_bridge.core.diagnostics import WeightDiagnostics
 from pymc_bridge.core.numerics.statistics import resample
 from pymc_bridge.core.settings import Settings
 from pymc_bridge.errors import BridgeError
+from pymc_bridge.model.bambi import BambiDetails
 from pymc_bridge.model.density import CompiledDensity
 from pymc_bridge.model.inference import sample_posterior
 from pymc_bridge.model.snapshot import Snapshot
@@ -34,6 +35,7 @@ class FittedDraws:
     x: Array
     log_density: Array
     labels: list[tuple[str, int]]
+    bambi: BambiDetails
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,9 @@ def estimate_under(
     rng: np.random.Generator,
 ) -> Point:
     with running() as runtime, suppress(BridgeError):  # such as draws outside the new support
-        problem = assemble(None, fitted.posterior, prior.snapshot, declarations)
+        problem = assemble(
+            None, fitted.posterior, prior.snapshot, declarations, replace(fitted.bambi, has_default_priors=False)
+        )
         target = posterior_target(problem, runtime, prior.compiled)
         if (rows := _reweighted(target, fitted, rng)) is not None:
             result = estimate(target, settings, rng, draws=target.draws[rows])
@@ -66,7 +70,9 @@ def estimate_under(
                 return Point(result, False, loo.score_problem(problem, rows) if with_loo else ())
     with running() as runtime:
         trace = sample_posterior(prior.snapshot, rng)
-        problem = assemble(trace, read_posterior(trace), prior.snapshot, declarations)
+        problem = assemble(
+            trace, read_posterior(trace), prior.snapshot, declarations, replace(fitted.bambi, has_default_priors=False)
+        )
         result = estimate(posterior_target(problem, runtime, prior.compiled), settings, rng)
         return Point(result, True, loo.score_problem(problem) if with_loo else ())
 

@@ -16,7 +16,6 @@ from pymc_bridge.comparison.loo import COLUMNS as LOO_COLUMNS
 from pymc_bridge.comparison.sources import entries_for
 from pymc_bridge.errors import BridgeError, warn
 from pymc_bridge.messages import Code, Message
-from pymc_bridge.model import bambi
 from pymc_bridge.model.arguments import resolve_model
 from pymc_bridge.model.data import as_fitted
 from pymc_bridge.model.density import CompiledDensity, build_density
@@ -104,7 +103,7 @@ def prior_sensitivity(
         check_draws(target)
         # Stored transformed draws would mean other values under another support.
         posterior = base.posterior[[rv.name for rv in base.snapshot.model.free_RVs]]  # type: ignore[index]
-        fitted = FittedDraws(posterior, base.sample.x, target.draws.log_density, target.layout.labels)
+        fitted = FittedDraws(posterior, base.sample.x, target.draws.log_density, target.layout.labels, base.bambi)
     seeds = rng.spawn(len(priors))
     jobs = [
         partial(estimate_under, p, fitted, declarations, settings, loo, s) for p, s in zip(priors, seeds, strict=True)
@@ -142,8 +141,8 @@ def _rescaled(
 ) -> tuple[Problem, CompiledDensity, list[OtherPrior]]:
     """One compiled density serves the model as fitted, and every scale."""
     model, multiplier = rescalable(base.snapshot, names)
-    same = assemble(trace, base.posterior, Snapshot(model), base.declarations)
-    compiled = build_density(same.snapshot, same.sample.layout, extra_inputs=[multiplier])
+    same = assemble(trace, base.posterior, Snapshot(model), base.declarations, base.bambi)
+    compiled = build_density(same.snapshot, same.sample.layout, same.snapshot.log_factors, extra_inputs=[multiplier])
     priors = [OtherPrior(Snapshot(model, {multiplier: np.array(scale)}), compiled.at(scale)) for scale in scales]
     return same, compiled, priors
 
@@ -153,14 +152,12 @@ def _other_models(base: Problem, models: Mapping[Any, Any]) -> list[OtherPrior]:
         raise BridgeError("`models` must map labels to models, such as {'narrow': model_a, 'wide': model_b}.")
     priors = []
     for label, other in models.items():
-        if bambi.is_bambi(other) and not other.built:
-            other.build()
         snapshot = as_fitted(None, resolve_model(None, other))
         own, fitted = ({rv.name: shape for rv, shape in s.shapes.items()} for s in (snapshot, base.snapshot))
         if unlike := sorted(dict(own.items() ^ fitted.items())):
             raise BridgeError(f"{label!r} differs from the fit in the parameters {unlike}. Sample it, and use compare.")
         try:
-            records = identity(assemble(None, None, snapshot, base.declarations))
+            records = identity(base.with_model(snapshot))
         except BridgeError as error:
             raise BridgeError(f"{label!r}: {error}") from None
         check_comparable({"the fitted model": identity(base), label: records})
@@ -189,10 +186,11 @@ def _dataset(labels: Sequence[Any], points: Sequence[Point | Exception], loo: bo
 
 def _against(result: xr.Dataset, null: xr.Dataset, by_scale: bool) -> xr.Dataset:
     log_bf = result["log_marginal_likelihood"] - float(null["log_marginal_likelihood"])
+    graded = log_bf.where(result["reliable"] & bool(null["reliable"]))
     result = result.assign(
         log_bf=log_bf,
         log_bf_mcse=np.hypot(result["mcse"], float(null["mcse"])),
-        evidence=("prior", [evidence.directed_grade(value) for value in log_bf.to_numpy()]),
+        evidence=("prior", list(map(evidence.directed_grade, graded.to_numpy()))),
     )
     if by_scale:
         curve = log_bf.dropna("prior").sortby("prior")

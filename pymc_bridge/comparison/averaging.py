@@ -1,6 +1,6 @@
 """Predictions averaged over models by their posterior probabilities."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from pymc_bridge._compat import TRACE_TYPES, Trace, get_group, new_trace
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.model.trace import SAMPLE_DIMS
 from pymc_bridge.pipeline.runtime import Seed, generator
+from pymc_bridge.pipeline.transformed import SCALES, untransformed_name
 
 
 def average_predictions(
@@ -33,11 +34,18 @@ def average_predictions(
     -------
     InferenceData or DataTree
         ``group`` holds the variables that all models share, as one chain with as many draws as
-        the shortest trace has. The coordinate ``model`` names each draw's source.
+        the shortest trace has. The coordinate ``model`` names each draw's source. If the models
+        differ in ``transformed``, it holds those responses alone, on the scale of the data.
     """
     if set(traces) != set(table.index) or table["weight"].isna().any():
         raise BridgeError(f"Pass a trace for each of {list(table.index)} and no other, all with a result in the table.")
     sources = {name: _draws(name, traces[name], group) for name in table.index}
+    scales = {
+        name: table.attrs.get("details", {}).get(name, {}).get("declared", {}).get("transformed", {})
+        for name in sources
+    }
+    if any(own != scales[table.index[0]] for own in scales.values()):
+        sources = {name: _on_scale_of_data(draws, scales[name], scales.values()) for name, draws in sources.items()}
     shared = [name for name in next(iter(sources.values())) if all(name in draws for draws in sources.values())]
     if not shared:
         raise BridgeError(f"The models share no variable in {group!r}. Give the predicted variable one name in all.")
@@ -61,6 +69,17 @@ def _draws(name: Any, source: Any, group: str) -> xr.Dataset:
     if draws is None or not set(SAMPLE_DIMS) <= set(draws.dims):
         raise BridgeError(f"The trace of {name!r} has no draws in {group!r}. Call pm.sample_posterior_predictive.")
     return draws
+
+
+def _on_scale_of_data(draws: xr.Dataset, own: Mapping[str, str], every: Iterable[Mapping[str, str]]) -> xr.Dataset:
+    """The responses that some model transforms. Other variables, such as a mean, are on unlike scales."""
+    plain = {untransformed_name(name, scale) for scales in every for name, scale in scales.items()}
+    back = {
+        untransformed_name(name, s): xr.apply_ufunc(SCALES[s][0], draws[name])
+        for name, s in own.items()
+        if name in draws
+    }
+    return xr.Dataset({name: draws[name] for name in plain if name in draws} | back)
 
 
 def _some(draws: xr.Dataset, n: int, name: Any, rng: np.random.Generator) -> xr.Dataset:

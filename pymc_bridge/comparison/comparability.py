@@ -1,6 +1,6 @@
 """Whether marginal likelihoods are of the same data, so that their ratio is a Bayes factor."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -28,19 +28,43 @@ def check_comparable(results: Mapping[Hashable, xr.Dataset], check_data: bool = 
     if reordered := [name for name in plain if not _same_order(prints[name], prints[plain[0]])]:
         reasons.append(f"those of {reordered} match those of {plain[0]!r} only after reordering")
     text = f"could not be sure that the models saw the same observations, since {' and '.join(reasons)}."
-    return [Message(Code.data_unconfirmed, text, OVERRIDE)] if reasons else []
+    return [Message(Code.data_unconfirmed, text, OVERRIDE)] * bool(reasons) + _check_constants(prints)
+
+
+def _check_constants(prints: Mapping[Hashable, Mapping[str, Any]]) -> list[Message]:
+    wrong = [name for name, own in prints.items() if own["unnormalised"]]
+    unchecked = [name for name, own in prints.items() if own["unchecked"] or own["potentials"]]
+    if wrong and (whole := [name for name in prints if name not in wrong and name not in unchecked]):
+        raise BridgeError(
+            f"The likelihood of {prints[wrong[0]]['unnormalised']} in {wrong[0]!r} does not add up to 1, "
+            f"and that of {whole[0]!r} does. Write it with every constant, and with -inf outside its support."
+        )
+    text = f"the likelihoods of {unchecked} could not be summed over their outcomes, and are taken as written."
+    remedy = "A constant that one lacks shifts its Bayes factors. If none does, pass check_data=False."
+    return [Message(Code.constants_unconfirmed, text, remedy)] if unchecked else []
 
 
 def _difference(a: Mapping[str, Any], b: Mapping[str, Any]) -> str | None:
     if a["size"] != b["size"]:
         return f"{a['size']} values against {b['size']}. Fit both to the same rows, also where some are missing."
-    if a["values"] != b["values"]:
+    if a["values"] != b["values"] or _moments_differ(a["moments"], b["moments"]):
         return "the values differ. For a model of log y, declare that with transformed={'y': 'log'}."
-    if a["kinds"] != b["kinds"]:
+    if a["weights"] != b["weights"]:
+        return "their weights differ. Use the same in both."
+    if not {a["kinds"], a["other_kinds"]} & {b["kinds"], b["other_kinds"]} - {None} and not _unread(a, b):
         return "they differ in censoring, or one has a probability where the other has a density. Use the same kind."
     if a["n_trials"] == b["n_trials"] and a["trials"] != b["trials"]:
         return "the numbers of trials differ. Use the same in both."
     return None
+
+
+def _moments_differ(a: Sequence[float] | None, b: Sequence[float] | None) -> bool:
+    return a is not None and b is not None and max(abs(a[0] - b[0]), abs(a[1] - b[1])) > max(a[2], b[2])
+
+
+def _unread(*prints: Mapping[str, Any]) -> bool:
+    """The kind of an unnormalised likelihood has no meaning, and its own refusal says more."""
+    return any(own["unnormalised"] for own in prints)
 
 
 def _same_order(a: Mapping[str, Any], b: Mapping[str, Any]) -> bool:

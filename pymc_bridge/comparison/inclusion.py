@@ -46,16 +46,20 @@ def inclusion(
         warn([Message(Code.unreliable_models, text, "See summary() for the reasons.")])
     order = [name for name in table.attrs["prior"] if name in table.index]
     written = {name: _terms_of(name, terms or {}, details[name]["terms"]) for name in order}
-    labels = {_factors(label): label for own in reversed(written.values()) for label in own}
-    models = [frozenset(map(_factors, written[name])) for name in table.index]
+    stored = {label: own for name in order for label, own in details[name]["factors"].items()}
+    factors = {label: frozenset(stored.get(label) or _factors(label)) for own in written.values() for label in own}
+    labels = {factors[label]: label for own in reversed(written.values()) for label in own}
+    models = [frozenset(factors[label] for label in written[name]) for name in table.index]
     with np.errstate(divide="ignore"):
         log_prior = np.log([table.attrs["prior"][name] for name in table.index])
-    every = dict.fromkeys(_factors(label) for own in written.values() for label in own)
+    every = dict.fromkeys(factors.values())
     if not every:
         raise BridgeError("No model has a term. Pass terms={name: ['a', 'b', ...]}.")
     rows = [_row(table, log_prior, *_sides(term, models, matched)) for term in every]
     result = pd.DataFrame(rows, pd.Index([labels[term] for term in every], name="term"))
     result.insert(5, "bf", evidence.bayes_factors(result["log_bf"].to_numpy()))
+    if unreliable:
+        result["evidence"] = ""
     result.attrs = {"matched": matched}
     return result
 

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import xarray as xr
 
-from pymc_bridge._compat import Trace, get_group, loo_elpd, new_trace
+from pymc_bridge._compat import Trace, get_group, new_trace, pointwise_loo
 from pymc_bridge.core.density import Array
 from pymc_bridge.core.diagnostics import MAX_PARETO_K
 from pymc_bridge.errors import BridgeError
@@ -30,8 +30,7 @@ def score_problem(problem: Problem, rows: Array | slice = slice(None)) -> Score:
     """The score of a model, from all its draws or from those at `rows`."""
     check_pointwise(problem)
     if problem.posterior is None:  # without parameters, leaving one out changes nothing
-        values = fixed_log_likelihood(problem.snapshot)
-        return float(values.sum() + problem.log_jacobian), float(np.sqrt(values.size) * values.std()), True
+        return _total(fixed_log_likelihood(problem.snapshot), problem.log_jacobian, True)
     return _score(pointwise_log_likelihood(problem.snapshot, problem.posterior), problem.log_jacobian, rows)
 
 
@@ -48,12 +47,20 @@ def _score(pointwise: xr.Dataset, log_jacobian: float, rows: Array | slice) -> S
     """All observed variables count together, as they do in the marginal likelihood."""
     n = pointwise.sizes["chain"] * pointwise.sizes["draw"]
     values = np.hstack([v.transpose(*SAMPLE_DIMS, ...).to_numpy().reshape(n, -1) for v in pointwise.values()])[rows]
-    values = values.reshape(pointwise.sizes["chain"], pointwise.sizes["draw"], -1)
+    # Leaving out an observation that no parameter touches changes nothing, and ArviZ cannot smooth equal weights.
+    varies = np.ptp(values, axis=0) > 0
+    scores, values = values[0].copy(), values[:, varies].reshape(pointwise.sizes["chain"], pointwise.sizes["draw"], -1)
     groups = {
         "log_likelihood": xr.Dataset({"y": ((*SAMPLE_DIMS, "observation"), values)}),
         "posterior": xr.Dataset({"total": (SAMPLE_DIMS, values.sum(2))}),  # for the relative efficiency
     }
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # ArviZ's warning about Pareto k is returned as a flag
-        elpd, error, pareto_k = loo_elpd(new_trace(groups))
-    return elpd + log_jacobian, error, not (pareto_k > MAX_PARETO_K).any()
+    pareto_k = np.zeros(0)
+    if varies.any():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # ArviZ's warning about Pareto k is returned as a flag
+            scores[varies], pareto_k = pointwise_loo(new_trace(groups))
+    return _total(scores, log_jacobian, not (pareto_k > MAX_PARETO_K).any())
+
+
+def _total(scores: Array, log_jacobian: float, reliable: bool) -> Score:
+    return float(scores.sum() + log_jacobian), float(np.sqrt(scores.size) * scores.std()), reliable

@@ -21,6 +21,7 @@ from pymc_bridge.pipeline.options import settings_for
 from pymc_bridge.pipeline.problem import Problem, prepare
 from pymc_bridge.pipeline.runtime import running
 from pymc_bridge.pipeline.target import posterior_target
+from pymc_bridge.pipeline.transformed import untransformed_name
 from pymc_bridge.results import group
 from pymc_bridge.results.identity import is_result_of
 
@@ -43,7 +44,7 @@ def entries_for(
 ) -> dict[Hashable, Entry]:
     """Each new result is stored in its trace as it arrives, so that Ctrl-C keeps the finished ones."""
     seeds = dict(zip(sources, rng.spawn(len(sources)), strict=True))
-    pairs = {name: source for name, source in sources.items() if isinstance(source, tuple | list) and len(source) == 2}
+    pairs = {name: source for name, source in sources.items() if _is_pair(source)}
     entries = {name: _stored(name, source, with_loo) for name, source in sources.items() if name not in pairs}
     # Jobs are made on demand, so that only those in progress hold a copy of their draws.
     jobs = (_job(trace, model, declarations, with_loo, seeds[name]) for name, (trace, model) in pairs.items())
@@ -88,3 +89,25 @@ def _compute(
         if stored is None or not is_result_of(stored, target):
             stored = estimate(target, settings_for(), rng, trace)
     return Entry(stored, True, loo.score_problem(problem) if with_loo else None)
+
+
+def checked_declarations(sources: Mapping[Hashable, Any], declarations: Declarations) -> Declarations:
+    """Each name must be one that some model has."""
+    models, declared = [], []
+    for source in sources.values():
+        try:
+            if _is_pair(source):
+                models.append(resolve_model(*source))
+            else:
+                used = group.record(group.read(source), "declared")
+                declared += [name for names in used.values() for name in names]
+                declared += [untransformed_name(*item) for item in used["transformed"].items()]
+        except BridgeError:  # reported with that model's result
+            return declarations
+    declarations = declarations.resolved(models)
+    declarations.check_names(models, declared)
+    return declarations
+
+
+def _is_pair(source: Any) -> bool:
+    return isinstance(source, tuple | list) and len(source) == 2

@@ -11,7 +11,7 @@ import xarray as xr
 from pymc_bridge.comparison import evidence
 from pymc_bridge.comparison.comparability import check_comparable
 from pymc_bridge.comparison.loo import COLUMNS as LOO_COLUMNS
-from pymc_bridge.comparison.sources import Entry, entries_for
+from pymc_bridge.comparison.sources import Entry, checked_declarations, entries_for
 from pymc_bridge.errors import BridgeError, warn
 from pymc_bridge.messages import Code, Message
 from pymc_bridge.pipeline.declarations import Declarations
@@ -60,15 +60,15 @@ def compare(
     DataFrame
         A row for each model, best first: ``rank``, ``log_marginal``, ``mcse``, ``log_bf``,
         ``log_bf_mcse``, ``bf``, ``weight`` (the posterior model probability), ``weight_mcse``,
-        ``evidence`` (after Kass and Raftery) and ``warning``. A pair that failed comes last,
-        with NaN for its numbers.
+        ``evidence`` (after Kass and Raftery; empty if a result is unreliable) and ``warning``.
+        A pair that failed comes last, with NaN for its numbers.
     """
     if not isinstance(results, Mapping) or len(results) < 2:
         raise BridgeError("compare needs a dict of at least two models, such as {'full': idata, 'null': other}.")
     if reference is not None and reference not in results:
         raise BridgeError(f"The reference {reference!r} is not among the models {list(results)}. Name one of them.")
     probabilities = _prior_probabilities(prior, list(results))
-    declarations = Declarations(potentials, improper, transformed)
+    declarations = checked_declarations(results, Declarations(potentials, improper, transformed))
     entries = entries_for(results, declarations, generator(random_seed), executor, loo)
     done = {name: entry.result for name, entry in entries.items() if isinstance(entry.result, xr.Dataset)}
     failures = {name: entry.result for name, entry in entries.items() if isinstance(entry.result, Exception)}
@@ -124,6 +124,8 @@ def _table(
     rows = np.arange(len(names))
     base = 0 if reference is None else names.index(reference)
     log_bf = values - values[base]
+    reliable = np.array([bool(results[name]["reliable"]) for name in names])
+    graded = np.where(reliable & reliable[base], log_bf, np.nan)
     with np.errstate(divide="ignore"):
         log_masses = values + np.log([prior[name] for name in names])
     weight, weight_mcse = np.transpose([evidence.probability(log_masses, errors, rows == row) for row in rows])
@@ -136,7 +138,7 @@ def _table(
         "bf": evidence.bayes_factors(log_bf),
         "weight": weight,
         "weight_mcse": weight_mcse,
-        "evidence": ["reference" if row == base else evidence.directed_grade(log_bf[row]) for row in rows],
+        "evidence": ["reference" if row == base else evidence.directed_grade(graded[row]) for row in rows],
         "warning": [headline(results[name]) for name in names],
     }
     return pd.DataFrame(columns, index=pd.Index(names, tupleize_cols=False))

@@ -56,6 +56,11 @@ RUNAWAY_DISTANCE = 30.0
 STORED_TOLERANCE, STORED_RELATIVE_TOLERANCE = 0.02, 2e-6
 # Unconstrained values round to an upper bound from about 37, so draws beyond 25 are probed half as far again.
 NEAR_ROUNDING, ROUNDING_PROBE = 25.0, 1.5
+# In logs. A likelihood whose total over its outcomes is nearer to 1 is normalised: series and quadrature inside a
+# density are about as exact as the first, and our sum over a wide range of counts as the second.
+NORMALISED_INTEGRAL, NORMALISED_SUM = 1e-4, 2e-3
+# The share of a posterior beyond its most extreme draw is exponential, with a mean of one effective draw's share.
+MAX_UNVISITED_DRAWS = 15
 # Beyond this spread of log estimates, 16 islands miss the rare high ones that carry the mean.
 MAX_ISLAND_SPREAD = 1.5
 # How often repeats with true errors are said to disagree.
@@ -189,6 +194,19 @@ def judge_prior(integral: Verdict, names: str) -> Verdict:
     return integral if integral.reliable else Verdict(reason)
 
 
+def judge_likelihood(log_mass: float, name: str) -> Verdict:
+    """`log_mass` is the log of a likelihood's total over the outcomes of an observation, or NaN if that is unknown."""
+    if not abs(log_mass) > 0:
+        return Verdict()
+    total = f"{np.exp(log_mass):.4g}" if log_mass < np.log(1e6) else "no finite number"
+    text = f"over all outcomes of one observation, that of {name!r} adds up to {total} and not to 1."
+    remedy = (
+        "Write it with every constant, and with -inf outside its support. If every model to be compared lacks "
+        f"the same constant, pass improper={[name]}."
+    )
+    return Verdict(Message(Code.unnormalised_likelihood, text, remedy))
+
+
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     """The first that is refused, or else the first that is unreliable."""
     return max(verdicts, key=lambda verdict: (verdict.refused, not verdict.reliable), default=Verdict())
@@ -235,7 +253,9 @@ def matches_stored_density(ours: Array, stored: Array) -> bool:
     """Whether a sampler's log density is ours at nine draws in ten, up to its sign and a constant."""
     tolerance = STORED_TOLERANCE + STORED_RELATIVE_TOLERANCE * np.abs(ours).max()
     gaps = (ours - sign * stored for sign in (1, -1))
-    return any(np.quantile(np.abs(gap - np.median(gap)), 0.9) <= tolerance for gap in gaps)
+    # Draws that were reordered and then renumbered still have the same values.
+    reordered = any(np.ptp(np.sort(ours) - np.sort(sign * stored)) < tolerance / 100 for sign in (1, -1))
+    return reordered or any(np.quantile(np.abs(gap - np.median(gap)), 0.9) <= tolerance for gap in gaps)
 
 
 def cut_by_rounding(draws: Draws, density: Density, columns: Array) -> Array:

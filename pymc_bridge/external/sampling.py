@@ -1,6 +1,6 @@
 """`bridge_sampling`, and the record that it returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral as Integer
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pymc_bridge.core.density import Array, Density
+from pymc_bridge.core.diagnostics import Verdict, worst
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.integrate import Integral, integrate
 from pymc_bridge.core.modes.search import ModeHints
@@ -16,7 +17,9 @@ from pymc_bridge.core.proposals.candidates import check_dense_size
 from pymc_bridge.core.proposals.maps.affine import covariance
 from pymc_bridge.core.settings import Settings
 from pymc_bridge.errors import BridgeError, warn
+from pymc_bridge.external.columns import about_unvisited_ranges, refuse_ignored_columns
 from pymc_bridge.external.inputs import as_evaluate, check_rank, read_bounds, read_draws
+from pymc_bridge.messages import Code, Message
 from pymc_bridge.pipeline.messages import about_draws, about_nan
 from pymc_bridge.pipeline.runtime import Seed, generator, running
 
@@ -129,25 +132,28 @@ def bridge_sampling(
         if gradient is None or len(x) > x.shape[1]:  # with a gradient, a hierarchy needs no covariance
             check_rank(x, table)
         evaluate = as_evaluate(log_posterior, gradient, vectorized)
-        density = bounds.unconstrained(Density(evaluate, gradient is not None, counter=counter))
+        as_given = Density(evaluate, gradient is not None, counter=counter)
+        density = bounds.unconstrained(as_given)
         sample = Draws.of_rows(x, table.chain, density)
         if (bad := np.flatnonzero(~np.isfinite(sample.log_density))).size:
             raise BridgeError(
                 f"log_posterior is not finite at {bad.size} of the draws, such as draw {bad[0]}, "
                 f"{table.x[bad[0]].tolist()}. Pass the function that was sampled, and its draws on the same scale."
             )
-        result = _record(integrate(sample, density, settings, ModeHints(), rng), sample, counter.done)
+        refuse_ignored_columns(table, bounds, as_given)
+        ranges = list(about_unvisited_ranges(table, sample, density))
+        result = _record(integrate(sample, density, settings, ModeHints(), rng), sample, counter.done, ranges)
     if verbose:
         print("\n".join(f"iteration {i}: {value:.10f}" for i, value in enumerate(result.iter_history, 1)))
     warn(result.messages)
     return result
 
 
-def _record(integral: Integral, draws: Draws, n_evaluations: int) -> BridgeResult:
-    verdict = integral.verdict
+def _record(integral: Integral, draws: Draws, n_evaluations: int, ranges: Sequence[Message]) -> BridgeResult:
+    verdict = worst([*(Verdict(message) for message in ranges if message.code is Code.missing_bound), integral.verdict])
     verdict.raise_if_refused()
     largest_r_hat = r_hat(draws.x, draws.chain)
-    reasons = [verdict.reason] if verdict.reason else about_draws(integral, largest_r_hat)
+    reasons = [verdict.reason] if verdict.reason else ranges or about_draws(integral, largest_r_hat)
     arrays = integral.path, draws.x.mean(0), covariance(draws.x)
     for array in arrays:
         array.flags.writeable = False

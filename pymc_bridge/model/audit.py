@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
@@ -9,12 +10,11 @@ from pytensor.tensor import TensorType
 
 from pymc_bridge._compat import Model
 from pymc_bridge.errors import BridgeError
-from pymc_bridge.model.families import added_steps, default_transform, family, ingredients, transform_names
+from pymc_bridge.model.families import IMPROPER, added_steps, family, ingredients, is_proved, transform_names
 from pymc_bridge.model.layout import quoted
 from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.snapshot import Snapshot
 
-IMPROPER = {"Flat", "HalfFlat"}
 POINT_MASSES = {"Censored", "Hurdle", "DiracDelta"}
 THIN_SUPPORT = {"Dirichlet", "StickBreakingWeights", "Wishart", "ZeroSumNormal"}
 ROLES = ("likelihood", "prior")
@@ -26,7 +26,8 @@ class Audit:
     periodic: Sequence[Variable]
     likelihood_potentials: Sequence[Variable]
     prior_potentials: Sequence[Variable]
-    unnormalised: Sequence[Variable]  # free variables whose prior may not integrate to one
+    unproved: Sequence[Variable]  # variables whose density may not integrate to one
+    cut: Sequence[Variable]  # free variables whose transform may leave out some of the prior
 
 
 @compiler_lock()
@@ -39,6 +40,7 @@ def audit(snapshot: Snapshot, potentials: Mapping[str, str] | None, improper: It
     contents = {rv: ingredients(rv, model) for rv in model.basic_RVs}
     for rv in model.basic_RVs:
         _refuse_inexact_likelihood(rv, contents[rv], model)
+    _refuse_broadcast_observations(snapshot)
     for rv in model.free_RVs:
         _refuse_point_masses(rv, contents[rv])
         if family(rv) in THIN_SUPPORT and model.rvs_to_transforms[rv] is None:
@@ -53,26 +55,9 @@ def audit(snapshot: Snapshot, potentials: Mapping[str, str] | None, improper: It
         periodic=[rv for rv in model.free_RVs if _is_periodic(rv, model)],
         likelihood_potentials=[p for p in model.potentials if roles[p.name] == "likelihood"],
         prior_potentials=[p for p in model.potentials if roles[p.name] == "prior"],
-        unnormalised=[
-            rv
-            for rv in model.free_RVs
-            if rv not in flat and (added_steps(rv, model) or has_unproven_density(rv, contents[rv]))
-        ],
+        unproved=[rv for rv in model.basic_RVs if rv not in flat and not is_proved(rv, model)],
+        cut=[rv for rv in model.free_RVs if rv not in flat and added_steps(rv, model)],
     )
-
-
-def has_unproven_density(rv: Variable, contents: set[str]) -> bool:
-    """Whether a prior may lack a constant that only an integral can supply."""
-    if family(rv) == "LKJCholeskyCov":  # standard deviations cannot be negative, whatever `sd_dist` says
-        return default_transform(rv.owner.inputs[-1]) is None or is_custom(rv.owner.inputs[-1], contents)
-    nested = (contents - {family(rv)}) & {"CAR", "ICAR", "LKJCholeskyCov"}
-    return is_custom(rv, contents) or bool(nested) or "LKJCorr" in contents
-
-
-def is_custom(rv: Variable, contents: set[str]) -> bool:
-    """Whether the user wrote the log density, where PyMC would otherwise derive it."""
-    derived = getattr(rv.owner.op, "inline_logprob", False) and family(rv).startswith("CustomDist")
-    return "CustomDist" in contents or ("CustomSymbolicDist" in contents and not derived)
 
 
 def _refuse_inexact_likelihood(rv: Variable, contents: set[str], model: Model) -> None:
@@ -89,6 +74,20 @@ def _refuse_inexact_likelihood(rv: Variable, contents: set[str], model: Model) -
         )
 
 
+def _refuse_broadcast_observations(snapshot: Snapshot) -> None:
+    """PyMC's density then counts each observation many times."""
+    for rv, values in snapshot.observations.items():
+        batch, terms = (
+            values.shape[: values.ndim - (getattr(rv.owner.op, "ndim_supp", 0) or 0)],
+            snapshot.log_factors[rv],
+        )
+        if 1 in batch and prod(shape := snapshot.shape_of(terms)) > prod(batch):
+            raise BridgeError(
+                f"The observations of {rv.name!r} have shape {values.shape}, which its parameters broadcast to "
+                f"{shape}, so each is counted many times. Give them one shape, as with .ravel(), and sample again."
+            )
+
+
 def _refuse_point_masses(rv: Variable, contents: set[str]) -> None:
     if not rv.dtype.startswith("float"):
         raise BridgeError(
@@ -96,12 +95,15 @@ def _refuse_point_masses(rv: Variable, contents: set[str]) -> None:
             f"pymc_extras.marginalize(model, [{rv.name!r}]) or pm.Mixture, and sample that model. "
             "If it imputes missing counts, drop those rows."
         )
-    rounds = "CustomSymbolicDist" in contents and contents & {"Clip", "Floor", "Ceil", "RoundHalfToEven"}
-    if contents & POINT_MASSES or rounds:
-        raise BridgeError(
-            f"The prior of {rv.name!r} has a point mass, which the sampler cannot visit. "
-            "Use pm.Truncated for a bound, and a model of its own for the point."
-        )
+    if contents & POINT_MASSES:
+        raise point_mass_error(rv)
+
+
+def point_mass_error(rv: Variable) -> BridgeError:
+    return BridgeError(
+        f"The prior of {rv.name!r} has a point mass, which the sampler cannot visit. "
+        "Use pm.Truncated for a bound, and a model of its own for the point."
+    )
 
 
 def _is_periodic(rv: Variable, model: Model) -> bool:
@@ -123,7 +125,7 @@ def _improper(model: Model, contents: Mapping[Variable, set[str]], declared: Ite
             f"improper={[rv.name for rv in flat]}."
         )
     # A density that the user wrote may be improper too, and only the user knows.
-    return [rv for rv in model.basic_RVs if rv in flat or (rv.name in names and is_custom(rv, contents[rv]))]
+    return [rv for rv in model.basic_RVs if rv in flat or (rv.name in names and not is_proved(rv, model))]
 
 
 def _roles(model: Model, declared: Mapping[str, str]) -> Mapping[str, str]:

@@ -1,15 +1,14 @@
 """Undoes what Bambi does to the draws after sampling. Bambi itself is imported only for its models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from pymc_bridge._compat import Model
-from pymc_bridge.errors import BridgeError
 from pymc_bridge.model.lock import compiler_lock
-from pymc_bridge.model.snapshot import Snapshot
+from pymc_bridge.model.snapshot import Array, Snapshot
 
 
 @dataclass(frozen=True)
@@ -17,20 +16,27 @@ class BambiDetails:
     """What only the Bambi model knows. The defaults are those of a plain PyMC model."""
 
     terms: list[str] | None = None
+    factors: dict[str, list[str]] = field(default_factory=dict)  # of each common term
     has_default_priors: bool = False
+    weights: Array | None = None  # of the observations
 
     @classmethod
     def of(cls, model: Any) -> "BambiDetails":
-        return cls(_terms(model), _has_default_priors(model)) if is_bambi(model) else cls()
+        return (
+            cls(_terms(model), _factors(model), _has_default_priors(model), _weights(model))
+            if is_bambi(model)
+            else cls()
+        )
 
 
 def is_bambi(model: object) -> bool:
     return any(kind.__module__.startswith("bambi.") for kind in type(model).__mro__) and hasattr(model, "formula")
 
 
+@compiler_lock()
 def pymc_model(model: Any) -> Model:
     if not model.built:
-        raise BridgeError("The Bambi model has not been fitted. Call model.fit(), and pass its result with the model.")
+        model.build()
     return model.backend.model
 
 
@@ -91,3 +97,17 @@ def _terms(model: Any) -> list[str]:
         for name, term in component.terms.items()
         if name != "Intercept" and term is not getattr(component, "response_term", None)
     ]
+
+
+def _factors(model: Any) -> dict[str, list[str]]:
+    """`sigma_a:b` is the interaction of `sigma_a` and `sigma_b`."""
+    return {
+        term.name: [f"{term.prefix}_{part.name}" if term.prefix else str(part.name) for part in term.term.components]
+        for component in _predicted(model)
+        for term in component.common_terms.values()
+    }
+
+
+def _weights(model: Any) -> Array | None:
+    response = model.response_term if hasattr(model, "response_term") else model.response_component.term
+    return np.asarray(response.data, float)[:, 1] if response.is_weighted else None

@@ -4,6 +4,7 @@ import inspect
 import threading
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from math import prod
@@ -27,7 +28,7 @@ DOMAIN_ERRORS = (ValueError, ArithmeticError, AssertionError)
 Fill = Callable[[Array, Array, Array, Array], None]
 
 
-@numba.njit(nogil=True, cache=True)
+@numba.njit(nogil=True)
 def _fill_rows(function, x, buffer, out, counters):  # type: ignore[no-untyped-def]
     """Takes the model as a function pointer, so it is compiled once for all models."""
     while counters[0] < len(x):
@@ -38,6 +39,10 @@ def _fill_rows(function, x, buffer, out, counters):  # type: ignore[no-untyped-d
         for column in range(out.shape[1]):
             out[row, column] = result[first + column]
         counters[0], counters[2] = row + 1, len(result)
+
+
+with suppress(RuntimeError):  # no directory is writable
+    _fill_rows.enable_caching()
 
 
 def _variadic(jitted: Any) -> Any:

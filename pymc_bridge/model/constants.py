@@ -1,4 +1,4 @@
-"""Normalising constants that PyMC omits or gets wrong, and those of ordered and cut priors.
+"""Normalising constants that PyMC omits or gets wrong, and those of ordered priors.
 
 Each is found by comparing the installed density with the exact one, so that a release which
 corrects a constant changes nothing here.
@@ -8,18 +8,15 @@ from math import prod
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pytensor.graph import Variable
 from scipy import sparse, special, stats
 
 from pymc_bridge.errors import BridgeError
-from pymc_bridge.model.families import added_steps, family, parameters
+from pymc_bridge.model.families import NORMALISED, added_steps, family, parameters
 from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.snapshot import Array, Snapshot
 
 NO_DIFFERENCE = 1e-5
-ELEMENTWISE = {"log", "logodds", "interval", "log_exp_m1"}
-MIN_CUT_MASS = 1e-6
 PATH = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
 
 
@@ -43,28 +40,16 @@ def ordering_constant(rv: Variable, snapshot: Snapshot) -> float | None:
     steps = added_steps(rv, snapshot.model)
     if [step.name for step in steps] != ["ordered"] or getattr(steps[0], "positive", False):
         return None
-    if rv.owner.op.ndim_supp != 0 or not getattr(rv.owner.op, "signature", None):
+    if (
+        rv.owner.op.ndim_supp != 0
+        or family(rv) not in NORMALISED
+        or any(map(snapshot.has_own_randomness, parameters(rv)))
+    ):
         return None
     if not all(p.ndim == 0 or p.type.shape[-1] == 1 for p in parameters(rv)):
         return None
     *batch, length = snapshot.shapes[rv]
     return float(prod(batch) * special.gammaln(length + 1))
-
-
-@compiler_lock()
-def cut_constant(rv: Variable, snapshot: Snapshot) -> float | None:
-    """Minus the log mass that a transform leaves to independent elements; None if no CDF gives it."""
-    names, transform = {step.name for step in added_steps(rv, snapshot.model)}, snapshot.model.rvs_to_transforms[rv]
-    if rv.owner.op.ndim_supp != 0 or snapshot.free_parents(rv.owner.inputs) or not names <= ELEMENTWISE:
-        return None
-    ends = (transform.backward(pt.full(snapshot.shapes[rv], end), *rv.owner.inputs) for end in (-np.inf, np.inf))
-    try:
-        low, high = np.sort(snapshot.evaluate([pm.logcdf(rv, end, warn_rvs=False) for end in ends]), axis=0)
-    except NotImplementedError:
-        return None
-    masses = high + np.log(-np.expm1(low - high))
-    # A CDF that is all but 1 may have lost the digits of the difference.
-    return float(-masses.sum()) if (masses > np.log(MIN_CUT_MASS)).all() else None
 
 
 def _fixed(rv: Variable, snapshot: Snapshot, **graphs: Variable) -> list[Array]:

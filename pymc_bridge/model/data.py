@@ -10,11 +10,11 @@ from pymc_bridge._compat import Model, Trace, get_group
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.snapshot import Array, Snapshot
-from pymc_bridge.model.trace import in_model_order
+from pymc_bridge.model.trace import in_model_order, stored_log_density
 
 
 @compiler_lock()
-def as_fitted(trace: Trace, model: Model) -> Snapshot:
+def as_fitted(trace: Trace, model: Model, posterior: xr.Dataset | None = None) -> Snapshot:
     """The model with the trace's own copy of any data that `set_data` has since replaced."""
     constant, observed = (get_group(trace, name) or xr.Dataset() for name in ("constant_data", "observed_data"))
     recorded: dict[Variable, xr.DataArray] = {}
@@ -30,6 +30,9 @@ def as_fitted(trace: Trace, model: Model) -> Snapshot:
         values = in_model_order(array, model).to_numpy()
         if not _same(values, container.get_value()):
             overrides[container] = _restored(values, container)
+    changed = [recorded[container] for container in overrides]
+    if changed and all(_is_part_of(recorded[c], c.get_value()) for c in overrides):
+        _refuse_unconfirmed_rows(changed, trace, posterior)
     for dim, length in model.dim_lengths.items():
         sizes = (group.sizes for group in (constant, observed, get_group(trace, "posterior") or constant))
         size = next((found[dim] for found in sizes if dim in found), None)
@@ -59,9 +62,26 @@ def _restored(values: Array, container: Variable) -> Array:
 
 
 def _same(recorded: Array, present: Array) -> bool:
-    """Equal to single precision, in which some samplers and files keep data."""
-    same_shape = np.atleast_1d(recorded).shape == np.atleast_1d(present).shape
-    return same_shape and np.allclose(recorded, present, rtol=2e-7, atol=0, equal_nan=True)
+    """Some samplers and files keep data in single precision."""
+    recorded, present = np.atleast_1d(recorded, present)
+    if recorded.shape != present.shape:
+        return False
+    roundings = [(recorded, present), (recorded, present.astype("f4")), (recorded.astype(present.dtype), present)]
+    return any(np.allclose(a, b, 4e-16, 0, equal_nan=True) for a, b in roundings[: 1 + 2 * (present.dtype.kind == "f")])
+
+
+def _is_part_of(recorded: xr.DataArray, present: Array) -> bool:
+    """Whether the trace holds fewer values than the model, and only ones that the model has."""
+    return recorded.size < present.size and bool(np.isin(recorded.astype("f4"), present.astype("f4")).all())
+
+
+def _refuse_unconfirmed_rows(changed: list[xr.DataArray], trace: Trace, posterior: xr.Dataset | None) -> None:
+    """Only the sampler's log density tells a sliced trace from a model that has gained rows."""
+    if posterior is None or stored_log_density(trace, posterior) is None:
+        raise BridgeError(
+            f"The trace holds only some of the model's rows of {changed[0].name!r}. If it was sliced along the "
+            "observations, pass the whole trace. If set_data added rows, put back those that were fitted."
+        )
 
 
 def _check_observed(snapshot: Snapshot, observed: xr.Dataset) -> None:

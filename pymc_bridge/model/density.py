@@ -14,9 +14,9 @@ from pytensor.graph import Variable, clone_replace
 
 from pymc_bridge.model.compiled import RowFunction
 from pymc_bridge.model.coordinates import Bijection, bijections
-from pymc_bridge.model.float64 import in_float64
 from pymc_bridge.model.layout import Layout
 from pymc_bridge.model.lock import compiler_lock
+from pymc_bridge.model.precision import widened
 from pymc_bridge.model.snapshot import Array, Snapshot
 
 
@@ -99,21 +99,18 @@ class CompiledDensity:
 def build_density(
     snapshot: Snapshot,
     layout: Layout,
-    variables: Sequence[Variable] | None = None,
+    log_factors: Mapping[Variable, Variable],
     compile_kwargs: Mapping[str, Any] | None = None,
     extra_inputs: Sequence[Variable] = (),
 ) -> CompiledDensity:
-    """The sum of some variables' and potentials' log densities (by default all), with Jacobians.
+    """The sum of some log factors, which include those of the layout's variables.
 
     `extra_inputs` are scalar data containers that stay inputs, so that one compilation serves every value of them.
     """
-    model = snapshot.model
-    variables = [*model.basic_RVs, *model.potentials] if variables is None else list(variables)
-    log_factors = model.logp(vars=variables, jacobian=True, sum=False)
-    offered = dict(bijections(snapshot, layout, dict(zip(variables, log_factors, strict=True))))
+    offered = dict(bijections(snapshot, layout, log_factors))
 
     def build(offered: Mapping[Variable, Bijection]) -> CompiledDensity:
-        point, output, has_gradient = _graph(snapshot, layout, log_factors, offered, extra_inputs)
+        point, output, has_gradient = _graph(snapshot, layout, list(log_factors.values()), offered, extra_inputs)
         return CompiledDensity(
             RowFunction(point, output, compile_kwargs or {}),
             has_gradient,
@@ -156,7 +153,7 @@ def _graph(
             log_jacobians.append(pt.switch(switch, log_jacobian, 0.0))
             by_option += [pt.switch(switch, mapped, inverse), *moments]
     parts = [*by_option, *log_jacobians, *clone_replace(list(log_factors), values)]
-    parts = rewrite_pregrad(snapshot.freeze(in_float64(parts), keep=extra_inputs))
+    parts = rewrite_pregrad(snapshot.freeze(widened(parts), keep=extra_inputs))
     log_density = pt.add(*(part.sum() for part in parts[len(by_option) :]), np.float64(0))
     try:
         gradients = pt.grad(log_density, list(inputs.values()), disconnected_inputs="ignore")

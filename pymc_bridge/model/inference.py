@@ -43,4 +43,6 @@ def pointwise_log_likelihood(snapshot: Snapshot, posterior: xr.Dataset) -> xr.Da
 @compiler_lock()
 def fixed_log_likelihood(snapshot: Snapshot) -> Array:
     """That of each observation, for a model without free parameters."""
-    return np.concatenate([np.zeros(0), *(part.ravel() for part in snapshot.evaluate(snapshot.model.logp(sum=False)))])
+    return np.concatenate(
+        [np.zeros(0), *(part.ravel() for part in snapshot.evaluate(list(snapshot.log_factors.values())))]
+    )

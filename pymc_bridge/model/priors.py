@@ -1,6 +1,7 @@
 """Draws from the prior on the unconstrained scale, and the parts into which a prior falls."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 import pytensor
@@ -14,6 +15,7 @@ from pymc_bridge.model.compiled import DOMAIN_ERRORS
 from pymc_bridge.model.families import ingredients
 from pymc_bridge.model.layout import Layout
 from pymc_bridge.model.lock import compiler_lock
+from pymc_bridge.model.precision import widened
 from pymc_bridge.model.snapshot import INTERPRETED, Array, Snapshot, interpreting
 from pymc_bridge.model.trace import Sample
 
@@ -22,6 +24,8 @@ UNDRAWABLE = {"Flat", "HalfFlat", "ICAR", "CustomDist"}
 # A vague prior on a scale puts starts far beyond where a density can be computed.
 MAX_TRANSFORMED_START = 6.0
 
+T = TypeVar("T")
+
 
 def lineage(graphs: Sequence[Variable], snapshot: Snapshot) -> list[Variable]:
     """The free variables among the graphs and their ancestors, in the model's order."""
@@ -29,16 +33,16 @@ def lineage(graphs: Sequence[Variable], snapshot: Snapshot) -> list[Variable]:
     return [rv for rv in snapshot.model.free_RVs if rv in reached]
 
 
-def independent_parts(groups: Sequence[Sequence[Variable]], snapshot: Snapshot) -> list[list[Variable]]:
-    """Join groups of graphs that share a free ancestor. The prior of each part integrates alone."""
-    parts: list[tuple[list[Variable], set[Variable]]] = []
-    for group in groups:
-        members, reach = list(group), set(lineage(group, snapshot))
+def independent_parts(members: Mapping[T, Sequence[Variable]], snapshot: Snapshot) -> list[list[T]]:
+    """Join the members whose graphs share a free ancestor. The prior of each part integrates alone."""
+    parts: list[tuple[list[T], set[Variable]]] = []
+    for member, graphs in members.items():
+        joined, reach = [member], set(lineage(graphs, snapshot))
         for part in [part for part in parts if part[1] & reach]:
             parts.remove(part)
-            members, reach = part[0] + members, part[1] | reach
-        parts.append((members, reach))
-    return [list(dict.fromkeys(members)) for members, _ in parts]
+            joined, reach = part[0] + joined, part[1] | reach
+        parts.append((joined, reach))
+    return [joined for joined, _ in parts]
 
 
 def undrawable(rvs: Sequence[Variable], snapshot: Snapshot) -> list[Variable]:
@@ -56,7 +60,7 @@ def draw_prior(
     given |= {rv: rv.type.filter_variable(pt.constant(value.astype(rv.dtype))) for rv, value in (fixed or {}).items()}
     x = np.full((n, layout.size), np.nan)
     with interpreting(), np.errstate(all="ignore"):
-        (graph,) = snapshot.freeze([clone_replace(graph, given)])
+        (graph,) = snapshot.freeze(widened([clone_replace(graph, given)]))
         # Generators of our own leave the state of the model's alone.
         own = {old: pytensor.shared(np.random.default_rng()) for old in find_rng_nodes([graph])}
         draw = compile_pymc([], clone_replace(graph, own), random_seed=rng.integers(2**31), mode=INTERPRETED)
@@ -65,6 +69,8 @@ def draw_prior(
                 row[:] = draw()
             except DOMAIN_ERRORS:
                 continue
+            except Exception:  # a sampler that is missing, or that gives up, would do so again
+                break
     return x
 
 
@@ -78,7 +84,7 @@ def _unconstrained(rv: Variable, transform: object) -> Variable:
 
 def draw_starts(snapshot: Snapshot, sample: Sample, n: int, rng: np.random.Generator) -> Array:
     """Starts for a search: prior draws, half of them with some variables from the posterior."""
-    layout, posterior = sample.layout, sample.x.reshape(-1, sample.layout.size)
+    layout, posterior = sample.layout, sample.rows
     fixed = {rv: sample.constrained[rv][0] for rv in undrawable(list(layout.shapes), snapshot)}
     x, base = draw_prior(snapshot, layout, n, rng, fixed), posterior[rng.integers(len(posterior), size=n)]
     wide = base + rng.standard_normal(x.shape) * (1 + np.abs(base))

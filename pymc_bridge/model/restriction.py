@@ -18,7 +18,7 @@ from pymc_bridge.model.trace import Sample
 N_TRIAL_POINTS = 37
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Restriction:
     """`test` gives the test for the rows of any layout that holds the ancestors of `reads`."""
 
@@ -45,7 +45,7 @@ def read_restriction(holds: Callable[[Mapping[str, Any]], Any], snapshot: Snapsh
     example = "such as lambda p: p['effect'] > 0"
     if not callable(holds) or not sample.layout.size:
         raise BridgeError(f"The restriction must be a function of the model's free variables, {example}.")
-    trial = _Values(_reader(snapshot, sample.layout), sample.x.reshape(-1, sample.layout.size)[:N_TRIAL_POINTS])
+    trial = _Values(_reader(snapshot, sample.layout), sample.rows[:N_TRIAL_POINTS])
     try:
         answer = np.asarray(holds(trial))
     except (ValueError, IndexError, TypeError, AttributeError) as error:
@@ -71,6 +71,6 @@ def _reader(snapshot: Snapshot, layout: Layout) -> Callable[[str, Array], Array]
 
     def read(name: str, x: Array) -> Array:
         with compiler_lock():
-            return function(name)(*(x[:, own].reshape(-1, *layout.shapes[rv]) for rv, own in layout.slices.items()))[0]
+            return function(name)(*layout.split(x).values())[0]
 
     return read

@@ -12,12 +12,13 @@ import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pytensor.compile import SharedVariable
 from pytensor.compile.mode import Mode
-from pytensor.graph import Variable, clone_replace, vectorize_graph
-from pytensor.graph.traversal import ancestors
+from pytensor.graph import Variable, clone_replace, graph_replace, vectorize_graph
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor.random.type import RandomType
 
 from pymc_bridge._compat import Model
-from pymc_bridge.model.float64 import in_float64
 from pymc_bridge.model.lock import compiler_lock
+from pymc_bridge.model.precision import widened
 
 Array = NDArray[Any]
 
@@ -30,6 +31,15 @@ def interpreting() -> Iterator[None]:
     """Makes the inner graphs of an op run uncompiled too."""
     with compiler_lock(), pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
         yield
+
+
+def descendants(inputs: Sequence[Variable], graphs: Sequence[Variable]) -> set[Variable]:
+    """The variables of the graphs that are among the inputs or computed from them."""
+    reached = set(inputs) & set(ancestors(graphs))
+    for node in toposort(graphs):
+        if not reached.isdisjoint(node.inputs):
+            reached.update(node.outputs)
+    return reached
 
 
 @dataclass(frozen=True)
@@ -57,42 +67,69 @@ class Snapshot:
 
     @compiler_lock()
     def vectorised(
-        self, graphs: Sequence[Any], shapes: Mapping[Variable, tuple[int, ...]]
+        self, graphs: Sequence[Any], shapes: Mapping[Variable, tuple[int, ...]], unbatched: Sequence[Variable] = ()
     ) -> Callable[..., list[Array]]:
-        """The graphs as a function of (draw, ...) arrays for some of their variables."""
-        outputs = [graph if isinstance(graph, Variable) else pt.as_tensor(graph) for graph in graphs]
+        """The graphs as a function of (draw, ...) arrays for some of their variables, and of any `unbatched` ones."""
+        outputs = self.given_observations([g if isinstance(g, Variable) else pt.as_tensor(g) for g in graphs])
         inputs = {variable: pt.tensor(dtype=variable.dtype, shape=(None, *shape)) for variable, shape in shapes.items()}
-        if inputs:
-            observed = {rv: self.model.rvs_to_values[rv] for rv in self.model.observed_RVs}
-            outputs = vectorize_graph(outputs, {**inputs, **observed})
+        return self.interpreted([*inputs.values(), *unbatched], vectorize_graph(outputs, inputs) if inputs else outputs)
+
+    @compiler_lock()
+    def interpreted(
+        self, inputs: Sequence[Variable], outputs: Sequence[Variable], widen: bool = True
+    ) -> Callable[..., list[Array]]:
+        """The function's keywords go to `numpy.errstate`. Without `widen` it rounds and overflows as PyMC does."""
         with interpreting():
+            graphs = self.freeze(widened(outputs) if widen else outputs)
             function = pytensor.function(
-                list(inputs.values()),
-                self.freeze(in_float64(outputs)),
-                mode=INTERPRETED,
-                on_unused_input="ignore",
-                accept_inplace=True,
+                inputs, graphs, mode=INTERPRETED, on_unused_input="ignore", accept_inplace=True
             )
 
-        def call(*arrays: Array) -> list[Array]:
-            with interpreting(), np.errstate(all="ignore"):
-                return function(*(array.astype(v.dtype, copy=False) for array, v in zip(arrays, inputs, strict=True)))
+        def call(*arrays: Array, **errors: Any) -> list[Array]:
+            with interpreting(), np.errstate(all="ignore", **errors):
+                return function(*(np.asarray(array, v.dtype) for array, v in zip(arrays, inputs, strict=True)))
 
         return call
+
+    def given_observations(self, graphs: Sequence[Variable]) -> list[Variable]:
+        """The graphs with each observed variable at its data, where it would be drawn at random."""
+        reached = set(ancestors(graphs, blockers=self.model.basic_RVs))
+        given = {rv: self.model.rvs_to_values[rv] for rv in self.model.observed_RVs if rv in reached}
+        return graph_replace(list(graphs), given, strict=False) if given else list(graphs)
+
+    def has_own_randomness(self, graph: Variable) -> bool:
+        """Whether it holds a distribution that is no variable of the model, such as a mixture's component."""
+        named = set(self.model.basic_RVs)
+        return any(isinstance(v.type, RandomType) for v in ancestors([graph], blockers=named))
+
+    @cached_property
+    def log_factors(self) -> dict[Variable, Variable]:
+        """The elementwise log density of each variable and potential, of the unconstrained values."""
+        factors = [*self.model.basic_RVs, *self.model.potentials]
+        with compiler_lock():
+            return dict(zip(factors, self.model.logp(vars=factors, jacobian=True, sum=False), strict=True))
 
     @cached_property
     def shapes(self) -> dict[Variable, tuple[int, ...]]:
         """The shape of each free variable, on the constrained scale."""
-        shapes = {rv: rv.type.shape for rv in self.model.free_RVs}
-        unknown = [rv for rv, shape in shapes.items() if None in shape]
-        if unknown:
-            graphs = self.freeze([pt.as_tensor(rv.shape) for rv in unknown])
-            with interpreting():
-                found = pytensor.function(
-                    [], graphs, mode=Mode("py", "fast_compile").including("ShapeOpt", "canonicalize")
-                )()
-            shapes |= {rv: tuple(shape.tolist()) for rv, shape in zip(unknown, found, strict=True)}
-        return shapes
+        return {rv: self.shape_of(rv) for rv in self.model.free_RVs}
+
+    def shape_of(self, graph: Variable) -> tuple[int, ...]:
+        """That of a variable, or of a graph of the unconstrained values."""
+        if None not in graph.type.shape:
+            return tuple(graph.type.shape)
+        model = self.model
+        with interpreting():
+            read = set(ancestors([graph]))
+            values = {model.rvs_to_values[rv]: rv for rv in model.free_RVs if model.rvs_to_values[rv] in read}
+            drawn = {value: value.type.filter_variable(self.unconstrained(rv)) for value, rv in values.items()}
+            (shape,) = self.freeze([clone_replace(pt.as_tensor(graph.shape), drawn)])
+            mode = Mode("py", "fast_compile").including("ShapeOpt", "canonicalize")
+            return tuple(pytensor.function([], shape, mode=mode)().tolist())
+
+    def unconstrained(self, rv: Variable) -> Variable:
+        transform = self.model.rvs_to_transforms[rv]
+        return rv if transform is None else transform.forward(rv, *rv.owner.inputs)
 
     @cached_property
     def observations(self) -> dict[Variable, Array]:

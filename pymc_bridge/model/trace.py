@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from pytensor.graph import Variable
 
@@ -30,6 +31,14 @@ class Sample:
     @classmethod
     def of_nothing(cls) -> "Sample":
         return cls(np.zeros((0, 0, 0)), Layout({}), {}, np.zeros(0, int), None)
+
+    @property
+    def rows(self) -> Array:
+        return self.x.reshape(self.x.shape[0] * self.x.shape[1], self.layout.size)
+
+    def spread(self, n: int) -> Array:
+        """The rows of `n` draws from all over the trace."""
+        return np.linspace(0, max(len(self.rows) - 1, 0), n).astype(int)
 
     def of(self, layout: Layout) -> "Sample":
         """The draws of some of the variables."""
@@ -78,18 +87,24 @@ def read_sample(trace: Trace, posterior: xr.Dataset, snapshot: Snapshot) -> Samp
             name = model.rvs_to_values[rv].name
             if source is not None and name != rv.name and name in source:
                 stored = _rows(source[name], model)
-                values[rv] = stored if stored.shape == values[rv].shape else values[rv]
+                values[rv] = stored if _are_same_draws(stored, values[rv]) else values[rv]
     flat, layout = flatten(values)
     x = flat.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
     chains = posterior.get_index("chain").to_numpy()
-    statistics = _alongside(trace, "sample_stats", posterior)
     _check_usable(x, layout)
-    return Sample(x, layout, constrained, chains, _stored_log_density(statistics))
+    return Sample(x, layout, constrained, chains, stored_log_density(trace, posterior))
+
+
+def _are_same_draws(stored: Array, ours: Array) -> bool:
+    """Stored transformed draws keep the digits that rounding took from those near a bound."""
+    return stored.shape == ours.shape and bool(np.all(np.isclose(stored, ours, 1e-2, 1e-2) | ~(np.abs(ours) < 10)))
 
 
 def in_model_order(array: xr.DataArray, model: Model) -> xr.DataArray:
     """Undo any transposing, and any sorting along a dimension."""
     own = [str(dim) for dim in array.dims if dim not in SAMPLE_DIMS]
+    if len(set(own)) < len(own):  # xarray can neither transpose nor sort a repeated dimension
+        return array
     declared = model.named_vars_to_dims.get(array.name) or ()
 
     def position(dim: str) -> int:
@@ -153,12 +168,14 @@ def _alongside(trace: Trace, name: str, posterior: xr.Dataset) -> xr.Dataset | N
             return None
         index, wanted = group.get_index(dim), posterior.get_index(dim)
         if not index.equals(wanted):
-            matched = index.is_unique and wanted.is_unique and wanted.isin(index).all()
+            may_be_renumbered = wanted.equals(pd.RangeIndex(len(wanted))) and len(wanted) != len(index)
+            matched = index.is_unique and wanted.is_unique and wanted.isin(index).all() and not may_be_renumbered
             group = group.isel({dim: index.get_indexer(wanted)}) if matched else None
     return group
 
 
-def _stored_log_density(statistics: xr.Dataset | None) -> Array | None:
+def stored_log_density(trace: Trace, posterior: xr.Dataset) -> Array | None:
+    statistics = _alongside(trace, "sample_stats", posterior)
     if statistics is None or OTHER_STEP_STATISTICS & set(statistics):
         return None
     stored = statistics.get("lp", statistics.get("logp"))

@@ -1,27 +1,23 @@
 """The corrections that turn the integral of PyMC's density into a marginal likelihood."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from pytensor.graph import Variable
 
-from pymc_bridge.core.diagnostics import Verdict, is_improper, judge_prior
-from pymc_bridge.core.draws import Draws
-from pymc_bridge.core.numerics import hmc
+from pymc_bridge.core.diagnostics import Verdict, judge_prior
 from pymc_bridge.core.settings import Settings
-from pymc_bridge.errors import BridgeError
 from pymc_bridge.messages import Code, Message
-from pymc_bridge.model.audit import has_unproven_density
-from pymc_bridge.model.constants import cut_constant, missing_constants, ordering_constant
-from pymc_bridge.model.families import family, ingredients
+from pymc_bridge.model.constants import missing_constants, ordering_constant
+from pymc_bridge.model.families import family
 from pymc_bridge.model.layout import quoted
-from pymc_bridge.model.priors import draw_prior, independent_parts, lineage, undrawable
-from pymc_bridge.pipeline.integration import integrate_target
-from pymc_bridge.pipeline.target import Target, is_restricted, prior_target
+from pymc_bridge.pipeline.measurement import constant_log_mass, failing_conditions, refuse_point_masses
+from pymc_bridge.pipeline.prior_mass import Cause, Part, integrate_prior, parts_of
+from pymc_bridge.pipeline.target import Target
 
-N_PRIOR_DRAWS, MIN_PRIOR_DRAWS = 2400, 400
-N_HMC_DRAWS = 128
+# A smaller log mass is rounding, and a smaller change of a hyperprior is not worth a warning.
+NO_CORRECTION, NO_TILT = 1e-7, 1e-3
 
 
 @dataclass(frozen=True)
@@ -43,92 +39,75 @@ def corrected(value: float, mcse: float, found: Sequence[Correction]) -> tuple[f
 
 def corrections(target: Target, settings: Settings, rng: np.random.Generator) -> list[Correction]:
     problem = target.problem
-    snapshot, findings = problem.snapshot, problem.audit
-    groups = [[graph] for graph in (*findings.unnormalised, *findings.prior_potentials)]
-    groups += [list(target.restriction.reads)] if target.restriction else []
-    found, integrated = [], set()
-    for part in independent_parts(groups, snapshot):
-        exact = _exact_constant(part, target)
-        if exact is None:
-            found.append(_integrated_constant(part, target, settings, rng))
-            integrated |= set(lineage(part, snapshot))
-        else:
-            found.append(exact)
+    snapshot, audit = problem.snapshot, problem.audit
+    doubtful = [rv for rv in target.layout.shapes if rv in audit.unproved or rv in audit.cut]
+    own = {rv: _own_constant(rv, target, rng) for rv in doubtful}
+    causes: list[Cause] = [rv for rv in doubtful if own[rv] is None]
+    causes += [*audit.prior_potentials, *failing_conditions(target, rng), *filter(None, [target.restriction])]
+    parts = parts_of(causes, snapshot)
+    bridged = {rv for part in parts for rv in part.rvs}  # their constants are in the mass of the part
+    found = [_part_constant(part, target, settings, rng) for part in parts]
+    found += [c for rv, c in own.items() if c and rv not in bridged and max(abs(c.value), c.mcse) > NO_CORRECTION]
     found += [
         Correction(f"constant of PyMC's {family(rv)} for {quoted([rv])}", value, of_prior=rv in snapshot.shapes)
         for rv, value in missing_constants(snapshot).items()
-        if rv not in integrated
+        if rv not in bridged
     ]
-    return found + [
+    found += [
         Correction(f"Jacobian of the transform of {o.name!r}", o.log_jacobian, of_prior=False)
         for o in problem.observed
         if o.log_jacobian is not None
     ]
+    return found + list(_rounding(target))
 
 
-def _exact_constant(part: Sequence[Variable], target: Target) -> Correction | None:
-    rv, snapshot = part[0], target.problem.snapshot
-    if len(part) > 1 or rv not in snapshot.shapes or is_restricted(target, part):
+def _own_constant(rv: Variable, target: Target, rng: np.random.Generator) -> Correction | None:
+    """What normalises one variable's prior for every value of its parents, if one number does."""
+    snapshot, audit = target.problem.snapshot, target.problem.audit
+    if rv in audit.unproved:
+        refuse_point_masses(rv, target, rng)
+    elif (value := ordering_constant(rv, snapshot)) is not None:
+        return Correction(f"ordering of {quoted([rv])}", value)
+    if rv in audit.periodic or (rv in audit.cut and snapshot.free_parents(rv.owner.inputs)):
         return None
-    if has_unproven_density(rv, ingredients(rv, snapshot.model)):
-        return None
-    values = {"ordering": ordering_constant(rv, snapshot), "prior mass": cut_constant(rv, snapshot)}
-    return next((Correction(f"{what} of {quoted(part)}", v) for what, v in values.items() if v is not None), None)
+    measured = constant_log_mass(rv, target, rng)
+    return measured and Correction(f"prior mass of {quoted([rv])}", -measured[0], measured[1])
 
 
-def prior_draws(part: Sequence[Variable], prior: Target, rng: np.random.Generator) -> Draws:
-    """Independent draws where PyMC's sampler of the prior matches its density, and chains elsewhere."""
-    problem, layout = prior.problem, prior.layout
-    snapshot, rvs, posterior = problem.snapshot, list(layout.shapes), prior.sample.x.reshape(-1, layout.size)
-    forward = posterior[:0] if undrawable(rvs, snapshot) else draw_prior(snapshot, layout, N_PRIOR_DRAWS, rng)
-    x = prior.from_model(np.vstack([forward[np.isfinite(forward).all(1)], posterior[:: len(posterior) // 200 + 1]]))
-    usable = np.isfinite(prior.density.value(x))
-    independent = usable & (np.arange(len(x)) < np.isfinite(forward).all(1).sum())
-    reshaped = any(p in part for p in problem.audit.prior_potentials)
-    reshaped |= any(has_unproven_density(rv, ingredients(rv, snapshot.model)) for rv in rvs)
-    if independent.sum() >= MIN_PRIOR_DRAWS and not reshaped:
-        return Draws.of_chains(x[independent][None], prior.density)
-    if not usable.any():
-        raise BridgeError(f"No point was found where the prior of {quoted(part)} has mass. Check the restriction.")
-    return hmc.sample(prior.density, x[usable], np.median(np.abs(x - np.median(x, 0)), 0), rng, N_HMC_DRAWS)
-
-
-def _integrated_constant(
-    part: Sequence[Variable], target: Target, settings: Settings, rng: np.random.Generator
-) -> Correction:
-    """Bridge the prior of one part, just as the posterior is bridged."""
-    problem = target.problem
-    snapshot, rvs = problem.snapshot, lineage(part, problem.snapshot)
-    cannot = f"The prior with {quoted(part)} cannot be normalised"
-    if not rvs:
-        value = sum(float(constant.sum()) for constant in snapshot.evaluate(part))
-        return Correction(f"constant {quoted(part)}", -value)
-    if flat := [rv for rv in rvs if rv in problem.audit.improper]:
-        raise BridgeError(f"{cannot}, since it depends on the improper {quoted(flat)}. Use a proper prior for that.")
-    prior = prior_target(target, part)
-    draws = prior_draws(part, prior, rng)
-    if is_improper(draws, prior.density, np.arange(draws.size)):
-        raise BridgeError(f"{cannot}: it is improper. Use a proper prior, or name it in `improper`.")
-    settings = replace(settings, method="auto", target_mcse=settings.target_mcse / 2)
-    too_hard = BridgeError(f"{cannot}: its shape is too hard to integrate. Use pm.Truncated or a built-in prior.")
-    try:
-        integral = integrate_target(prior, draws, settings, rng)
-    except BridgeError as error:
-        raise too_hard from error
-    if not np.isfinite([integral.log_marginal, integral.mcse]).all():
-        raise too_hard
-    parents = [rv for rv in rvs if rv not in part and snapshot.model.rvs_to_transforms.keys() & part]
-    tilts = parents and abs(integral.log_marginal) > 5 * integral.mcse + 1e-3 and not is_restricted(target, part)
-    tilted = Message(
-        Code.tilted_hyperprior,
-        f"{quoted(part)} was normalised by one constant, which changes the prior of {quoted(parents)}, "
-        "as it did for the sampler.",
-        "pm.Truncated leaves the hyperprior as written.",
-    )
+def _part_constant(part: Part, target: Target, settings: Settings, rng: np.random.Generator) -> Correction:
+    if not part.rvs:
+        value = sum(float(constant.sum()) for constant in target.problem.snapshot.evaluate(part.named))
+        return Correction(f"constant {quoted(part.named)}", -value)
+    integral = integrate_prior(part, target, settings, rng)
+    matters = abs(integral.log_marginal) > 5 * integral.mcse + NO_TILT and not part.restriction
     return Correction(
-        f"prior mass of {quoted(part)}",
+        f"prior mass of {quoted(part.named)}",
         -integral.log_marginal,
         integral.mcse,
-        messages=[tilted] if tilts else [],
-        verdict=judge_prior(integral.verdict, quoted(part)),
+        messages=list(_tilts(part)) if matters else [],
+        verdict=judge_prior(integral.verdict, quoted(part.named)),
     )
+
+
+def _tilts(part: Part) -> Iterator[Message]:
+    cut = [rv for rv in part.rvs if rv in part.causes]
+    if part.conditions:
+        text = (
+            f"the parameters of {quoted([c.factor for c in part.conditions])} are invalid for part of the prior of "
+            f"{quoted(part.named)}. That part was left out, as it was by the sampler, and the rest normalised."
+        )
+        yield Message(Code.tilted_hyperprior, text, "Use priors that keep the parameters valid.")
+    elif cut and (parents := [rv for rv in part.rvs if rv not in cut]):
+        text = (
+            f"{quoted(cut)} was normalised by one constant, which changes the prior of {quoted(parents)}, "
+            "as it did for the sampler."
+        )
+        yield Message(Code.tilted_hyperprior, text, "pm.Truncated leaves the hyperprior as written.")
+
+
+def _rounding(target: Target) -> Iterator[Correction]:
+    """A constant that was rounded to single precision errs alike in every term."""
+    if any(rv.dtype == "float32" for rv in target.problem.snapshot.model.basic_RVs):
+        terms = target.log_factors_at_a_draw
+        error = np.finfo("float32").eps * np.maximum(np.abs(terms), 1).sum()
+        yield Correction("rounding to single precision", 0.0, float(error), of_prior=False)

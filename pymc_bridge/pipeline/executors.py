@@ -1,5 +1,6 @@
 """Runs jobs and density batches on a `concurrent.futures.Executor`, or here if it fails."""
 
+import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
@@ -22,8 +23,17 @@ MAX_QUEUED_BATCHES, MAX_QUEUED_JOBS = 16, 64
 MIN_REMOTE_ELEMENTS = 4096
 
 
+def check_executor(executor: Any) -> None:
+    if executor is not None and not callable(getattr(executor, "submit", None)):
+        raise BridgeError(
+            f"`executor` must have a submit method, and is {executor!r}. "
+            "Pass a concurrent.futures.ProcessPoolExecutor or a Dask client, or leave it out."
+        )
+
+
 def run_all(jobs: Iterable[Callable[[], T]], executor: Executor | None) -> Iterator[T | Exception]:
     """Each job's result, or the exception that it raised, in order. Jobs are read only as they are needed."""
+    check_executor(executor)
     submitted = ((job, None if executor is None else _submit(executor, job)) for job in jobs)
     pending: deque[tuple[Callable[[], T], Future[T] | None]] = deque()
     try:
@@ -49,7 +59,7 @@ def remote(evaluate: Evaluate, executor: Executor) -> Evaluate:
     def evaluate_remotely(x: Array, with_gradient: bool) -> tuple[Array, Array]:
         future = None
         if x.size >= MIN_REMOTE_ELEMENTS:
-            with suppress(RuntimeError):  # a pool that is broken or shut down
+            with suppress(Exception):  # each kind of pool has its own way to say that it is closed
                 future = executor.submit(_evaluate, payload, x, with_gradient)
         return _result(future, lambda: evaluate(x, with_gradient))
 
@@ -58,7 +68,7 @@ def remote(evaluate: Evaluate, executor: Executor) -> Evaluate:
 
 def _submit(executor: Executor, job: Callable[[], T]) -> "Future[T] | None":
     """A model needs cloudpickle, which the standard executors do not use."""
-    with suppress(RuntimeError, TypeError, cloudpickle.pickle.PicklingError):
+    with suppress(Exception):  # the pool is closed, or the job cannot be pickled
         return executor.submit(_run, cloudpickle.dumps(job))
     return None
 
@@ -70,7 +80,7 @@ def _result(future: "Future[T] | None", here: Callable[[], T]) -> T:
             return future.result()
         except BridgeError:
             raise
-        except Exception:
+        except (Exception, asyncio.CancelledError):
             return here()
     return here()
 

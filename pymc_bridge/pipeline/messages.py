@@ -1,13 +1,15 @@
 """What the reader of a reliable estimate must still know."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from pytensor.graph import Variable
 
 from pymc_bridge.core import diagnostics
 from pymc_bridge.core.integrate import Integral
 from pymc_bridge.core.settings import Settings
 from pymc_bridge.messages import Code, Message
+from pymc_bridge.model.layout import quoted
 
 
 def about_draws(integral: Integral, r_hat: float) -> Iterator[Message]:
@@ -44,3 +46,10 @@ def about_target(mcse: float, settings: Settings) -> Iterator[Message]:
         yield Message(
             Code.target_missed, f"the error is {mcse:.2g}, above target_mcse={settings.target_mcse:g}.", remedy
         )
+
+
+def about_overflow(distorted: Sequence[Variable]) -> Iterator[Message]:
+    if distorted:
+        text = f"small integers overflow in PyMC's density of {quoted(distorted)}, so your draws are of another model."
+        remedy = "The estimate is of the model as written. Write those numbers as floats, and sample again."
+        yield Message(Code.integer_overflow, text, remedy)

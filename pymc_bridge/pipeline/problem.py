@@ -1,12 +1,13 @@
 """A model as it was fitted, with its draws, after every check that needs no compilation."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from pytensor.graph import Variable
 
 from pymc_bridge._compat import Trace
 from pymc_bridge.core.numerics.statistics import r_hat
@@ -15,10 +16,15 @@ from pymc_bridge.model.audit import Audit, audit
 from pymc_bridge.model.bambi import BambiDetails
 from pymc_bridge.model.data import as_fitted
 from pymc_bridge.model.layout import flatten
-from pymc_bridge.model.observations import Observed, read_observed
+from pymc_bridge.model.overflow import distorted_factors
 from pymc_bridge.model.snapshot import Snapshot
 from pymc_bridge.model.trace import Sample, read_sample
+from pymc_bridge.model.unused import without_unused
 from pymc_bridge.pipeline.declarations import Declarations
+from pymc_bridge.pipeline.observations import Observed, read_observed
+
+# The values of the parameters at which a likelihood is examined.
+N_CHECKED_DRAWS = 2
 
 
 @dataclass(frozen=True)
@@ -42,27 +48,43 @@ class Problem:
         chain = np.repeat(np.arange(n_chains), n_draws)
         return r_hat(flatten(self.sample.constrained)[0], chain)
 
+    @cached_property
+    def distorted(self) -> list[Variable]:
+        """The factors that the sampler saw wrongly, through overflow."""
+        return distorted_factors(self.snapshot, self.sample)
+
     @property
     def log_jacobian(self) -> float:
         """Of the transforms that the user declared for the data."""
         return sum((observed.log_jacobian or 0.0 for observed in self.observed), 0.0)
+
+    def with_model(self, snapshot: Snapshot) -> "Problem":
+        """Another model of the same parameters, as far as is needed to tell whether it has the same observations."""
+        findings = audit(snapshot, self.declarations.potentials, self.declarations.improper)
+        observed = _observed(snapshot, findings, self.sample, self.declarations, self.bambi)
+        return replace(self, snapshot=snapshot, audit=findings, observed=observed)
 
 
 def prepare(trace: Trace, model: Any = None, declarations: Declarations = Declarations()) -> Problem:
     """From the arguments of a public function."""
     pymc_model = resolve_model(trace, model)
     posterior = sampled_posterior(trace, model) if pymc_model.free_RVs else None
-    return assemble(trace, posterior, as_fitted(trace, pymc_model), declarations, BambiDetails.of(model))
+    pymc_model = without_unused(pymc_model, posterior)
+    snapshot, posterior = as_fitted(trace, pymc_model, posterior), posterior if pymc_model.free_RVs else None
+    return assemble(trace, posterior, snapshot, declarations.resolved([pymc_model]), BambiDetails.of(model))
 
 
 def assemble(
-    trace: Trace,
-    posterior: xr.Dataset | None,
-    snapshot: Snapshot,
-    declarations: Declarations,
-    bambi: BambiDetails = BambiDetails(),
+    trace: Trace, posterior: xr.Dataset | None, snapshot: Snapshot, declarations: Declarations, bambi: BambiDetails
 ) -> Problem:
     findings = audit(snapshot, declarations.potentials, declarations.improper)
-    observed = read_observed(snapshot, declarations.transformed or {})
     sample = Sample.of_nothing() if posterior is None else read_sample(trace, posterior, snapshot)
+    observed = _observed(snapshot, findings, sample, declarations, bambi)
     return Problem(snapshot, findings, observed, sample, declarations, posterior, bambi)
+
+
+def _observed(
+    snapshot: Snapshot, findings: Audit, sample: Sample, declarations: Declarations, bambi: BambiDetails
+) -> list[Observed]:
+    draws = {rv.name: values[sample.spread(N_CHECKED_DRAWS)] for rv, values in sample.constrained.items()}
+    return read_observed(snapshot, findings, draws, declarations.transformed or {}, bambi.weights is not None)

@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from pymc_bridge.core.density import Density, Evaluate, EvaluationCounter
 from pymc_bridge.errors import BridgeError
-from pymc_bridge.pipeline.executors import MAX_QUEUED_BATCHES, remote
+from pymc_bridge.pipeline.executors import MAX_QUEUED_BATCHES, check_executor, remote
 
 Seed = int | np.random.Generator | np.random.SeedSequence | None
 
@@ -49,6 +49,7 @@ def _libraries() -> ThreadpoolController:
 @contextmanager
 def running(progressbar: bool = False, executor: Executor | None = None) -> Iterator[Runtime]:
     """Limits BLAS to one thread, since the density has its own, and silences overflow in far tails."""
+    check_executor(executor)
     progress, start = Progress(transient=True, redirect_stdout=False, redirect_stderr=False), time.monotonic()
     task = progress.add_task("Bridge sampling")
 

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from pytensor.graph import Variable
 
 from pymc_bridge.core.coordinates.bounds import Bounds
 from pymc_bridge.core.coordinates.offered import Parameterisation, Parameterisations
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.model.density import CompiledDensity, build_density
+from pymc_bridge.model.inference import fixed_log_likelihood
 from pymc_bridge.model.layout import Layout
-from pymc_bridge.model.priors import lineage
 from pymc_bridge.model.restriction import Restriction
 from pymc_bridge.model.trace import Sample
 from pymc_bridge.pipeline.problem import Problem
@@ -68,6 +67,12 @@ class Target:
     def work(self) -> int:
         return self.compiled.function.work if self.compiled else 0
 
+    @property
+    def log_factors_at_a_draw(self) -> Array:
+        if self.compiled is None:
+            return fixed_log_likelihood(self.problem.snapshot)
+        return self.compiled.log_factors(self.sample.rows[:1])[0]
+
     @cached_property
     def draws(self) -> Draws:
         """The user's."""
@@ -80,19 +85,6 @@ class Target:
 
 def posterior_target(problem: Problem, runtime: Runtime, compiled: CompiledDensity | None = None) -> Target:
     if compiled is None and problem.n_parameters:
-        compiled = build_density(problem.snapshot, problem.sample.layout, None, problem.declarations.compile_kwargs)
+        snapshot, options = problem.snapshot, problem.declarations.compile_kwargs
+        compiled = build_density(snapshot, problem.sample.layout, snapshot.log_factors, options)
     return Target(problem, problem.sample, compiled, runtime)
-
-
-def prior_target(posterior: Target, part: Sequence[Variable]) -> Target:
-    """The prior of some variables and potentials, together with their ancestors."""
-    problem = posterior.problem
-    rvs = lineage(part, problem.snapshot)
-    layout, factors = posterior.layout.of(rvs), [*rvs, *(p for p in problem.audit.prior_potentials if p in part)]
-    compiled = build_density(problem.snapshot, layout, factors, problem.declarations.compile_kwargs)
-    restriction = posterior.restriction if is_restricted(posterior, part) else None
-    return Target(problem, problem.sample.of(layout), compiled, posterior.runtime, restriction)
-
-
-def is_restricted(target: Target, part: Sequence[Variable]) -> bool:
-    return target.restriction is not None and target.restriction.reads[0] in part

@@ -34,13 +34,16 @@ def check_draws(target: Target) -> None:
 
 def _check_stored_density(target: Target) -> None:
     stored, draws = target.sample.stored_log_density, target.draws
-    if stored is None or not np.isfinite(stored).all():
+    if stored is None or not np.isfinite(stored).all() or target.problem.distorted:
         return
     # The sampler did not have the Jacobian of periodic variables.
     if not matches_stored_density(draws.log_density - target.bounds.log_jacobian(draws.x), stored):
         changed = restored_names(target.problem.snapshot)
-        hint = f" ({quoted(changed)} changed since, and could not be put back)" if changed else ""
+        hint = (
+            f" (the trace's copy of {quoted(changed)} is not what was fitted, as when it is sliced)" if changed else ""
+        )
         raise BridgeError(
             "The trace was sampled from another model: its log density differs from this one's, as it does with "
-            f"another prior or other data{hint}. Pass the model that it was sampled from, or sample this one."
+            f"another prior or other data{hint}. Pass the model that it was sampled from, and the whole "
+            "trace with every variable."
         )

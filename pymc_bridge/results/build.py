@@ -12,11 +12,10 @@ from pymc_bridge.core.density import Array
 from pymc_bridge.core.integrate import Integral
 from pymc_bridge.core.settings import Settings
 from pymc_bridge.messages import Code, Message
-from pymc_bridge.model.audit import is_custom
-from pymc_bridge.model.families import ingredients
+from pymc_bridge.model.digest import model_digest
 from pymc_bridge.model.layout import quoted
 from pymc_bridge.pipeline.corrections import Correction, corrected
-from pymc_bridge.pipeline.messages import about_draws, about_nan, about_target
+from pymc_bridge.pipeline.messages import about_draws, about_nan, about_overflow, about_target
 from pymc_bridge.pipeline.problem import Problem
 from pymc_bridge.pipeline.target import Target
 from pymc_bridge.results.group import FORMAT_VERSION, VERSIONS, amended, message_records
@@ -43,13 +42,15 @@ def build_result(
         details = _diagnostics(integral, correction, problem.sample.chains).assign(r_hat=problem.r_hat)
         verdicts, messages = (
             [integral.verdict, *verdicts],
-            [*_messages(integral, problem.r_hat, mcse, settings), *messages],
+            [*_messages(integral, problem.r_hat, mcse, settings, found), *messages],
         )
     else:
         total, mcse = corrected(integral, 0.0, found)
         attrs = {"method": "exact", "proposal": "none"}
         details = xr.Dataset({"converged": True, "n_iter": 0, "n_modes": 1, "unvisited_share": 0.0})
+    verdicts += [diagnostics.judge_likelihood(o.outcomes.log_mass, o.name) for o in problem.observed]
     verdict = diagnostics.worst(verdicts)
+    messages += about_overflow(problem.distorted)
     messages += [DEFAULT_PRIORS] * problem.bambi.has_default_priors
     n_chains, n_draws, n_parameters = problem.sample.x.shape
     scalars = {
@@ -68,6 +69,7 @@ def build_result(
         "notes": [*_assumptions(problem), *([] if verdict.reliable else map(str, messages))],
         "corrections": [{"reason": c.reason, "value": c.value, "mcse": c.mcse} for c in found],
         "probes": probes(target),
+        "digest": model_digest(problem.snapshot),
         **model_records(problem),
         "draws": sketch(get_group(trace, "posterior"), [rv.name for rv in target.layout.shapes]),
         "versions": VERSIONS,
@@ -76,17 +78,20 @@ def build_result(
 
 
 def _assumptions(problem: Problem) -> Iterator[str]:
-    snapshot, audit = problem.snapshot, problem.audit
-    custom = [rv for rv in snapshot.observations if is_custom(rv, ingredients(rv, snapshot.model))]
-    if written := [*custom, *audit.likelihood_potentials]:
-        yield f"The density of {quoted(written)} is taken as written, with all its constants."
+    audit = problem.audit
+    unchecked = [problem.snapshot.model[o.name] for o in problem.observed if np.isnan(o.outcomes.log_mass)]
+    if written := [*unchecked, *audit.likelihood_potentials]:
+        yield f"The constants of {quoted(written)} could not be checked, and are taken as written."
     if audit.periodic:
         yield f"{quoted(audit.periodic)} was integrated over one period."
 
 
-def _messages(integral: Integral, r_hat: float, mcse: float, settings: Settings) -> Iterator[Message]:
+def _messages(
+    integral: Integral, r_hat: float, mcse: float, settings: Settings, found: Sequence[Correction]
+) -> Iterator[Message]:
     yield from about_draws(integral, r_hat)
-    yield from about_nan(integral, "If the model should be defined there, bound its parameters with their priors.")
+    if not any(message.code is Code.tilted_hyperprior for c in found for message in c.messages):  # that says more
+        yield from about_nan(integral, "If the model should be defined there, bound its parameters with their priors.")
     yield from about_target(mcse, settings)
 
 

@@ -10,6 +10,7 @@ import xarray as xr
 from pymc_bridge._compat import TRACE_TYPES, get_group
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.messages import Code, Message
+from pymc_bridge.results.fingerprint import DEFAULTS
 from pymc_bridge.results.sketch import replaced
 
 GROUP = "log_marginal"
@@ -40,7 +41,8 @@ def describe(result: xr.Dataset) -> dict[str, Any]:
     """The scalars, and the records that are for readers, as plain Python values."""
     scalars = {str(name): variable.item() for name, variable in result.data_vars.items() if variable.ndim == 0}
     records = {
-        name: record(result, name) for name in ("messages", "notes", "corrections", "improper", "terms", "versions")
+        name: record(result, name)
+        for name in ("messages", "notes", "corrections", "improper", "terms", "factors", "declared", "versions")
     }
     return scalars | records | {name: result.attrs[name] for name in ("method", "proposal")}
 
@@ -79,4 +81,5 @@ def _from_format_1(result: xr.Dataset) -> xr.Dataset:
         for code in Code
         if sentence.startswith(code.value)
     ]
-    return amended(result, {}, message_records(messages)).assign_attrs(format_version=2)
+    records: dict[str, Any] = {"data": DEFAULTS | record(result, "data"), "factors": {}, "digest": None}
+    return amended(result, {}, message_records(messages) | records).assign_attrs(format_version=2)

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from pymc_bridge.model.digest import model_digest
 from pymc_bridge.model.families import prior_signature
-from pymc_bridge.model.observations import fingerprint
 from pymc_bridge.pipeline.problem import Problem
 from pymc_bridge.pipeline.target import Target
+from pymc_bridge.results.fingerprint import fingerprint
 from pymc_bridge.results.group import amended, record
 
 
@@ -17,7 +18,8 @@ def model_records(problem: Problem) -> dict[str, Any]:
     roles = {p.name: "prior" if p in audit.prior_potentials else "likelihood" for p in snapshot.model.potentials}
     return {
         "improper": {rv.name: prior_signature(rv, snapshot) for rv in audit.improper},
-        "data": fingerprint(problem.observed, [potential.name for potential in audit.likelihood_potentials]),
+        "data": fingerprint(problem.observed, [p.name for p in audit.likelihood_potentials], problem.bambi.weights),
+        "factors": problem.bambi.factors,
         "terms": problem.bambi.terms,
         "declared": {
             "potentials": roles,
@@ -33,13 +35,13 @@ def identity(problem: Problem) -> xr.Dataset:
 
 
 def probes(target: Target) -> list[float]:
-    """The log density at two fixed points."""
+    """The log density at two fixed points. It shows a change in code that the graph only calls."""
     size = target.layout.size
     points = np.cos(np.arange(1, 2 * size + 1)).reshape(2, size) / 2
     return np.nan_to_num(target.density.value(points)).tolist() if size else []
 
 
 def is_result_of(result: xr.Dataset, target: Target) -> bool:
-    stored = record(result, "probes")
-    same = all(record(result, name) == value for name, value in model_records(target.problem).items())
-    return same and len(stored) == 2 and bool(np.allclose(stored, probes(target), rtol=1e-9))
+    expected = model_records(target.problem) | {"digest": model_digest(target.problem.snapshot)}
+    same = all(record(result, name) == value for name, value in expected.items())
+    return same and bool(np.allclose(record(result, "probes"), probes(target), rtol=1e-12))

@@ -11,7 +11,7 @@ from pymc_bridge.comparison.comparability import check_comparable
 from pymc_bridge.core.diagnostics import Verdict, judge_repeats, worst
 from pymc_bridge.errors import BridgeError, warn
 from pymc_bridge.results.group import amended, message_records, messages_of, read, record
-from pymc_bridge.results.sketch import share_draws
+from pymc_bridge.results.sketch import merged, share_draws
 
 
 def pool(repeats: Sequence[Any]) -> xr.Dataset:
@@ -54,7 +54,8 @@ def pool(repeats: Sequence[Any]) -> xr.Dataset:
         "repeat_mcse": ("repeat", errors),
     }
     note = f"The mean of {n} independent repeats, whose spread of {spread:.2g} is {ratio:.2g} times their stated error."
-    records = {**message_records(reasons or messages_of(base)), "notes": [note, *record(base, "notes")], "draws": {}}
+    records = {**message_records(reasons or messages_of(base)), "notes": [note, *record(base, "notes")]}
+    records["draws"] = merged([record(result, "draws") for result in results])
     return amended(base, variables, records)
 
 
@@ -63,5 +64,6 @@ def _check_repeats(results: Sequence[xr.Dataset]) -> None:
     if len({(int(result["n_parameters"]), tuple(record(result, "draws"))) for result in results}) > 1:
         raise BridgeError("The results have different parameters. Pool repeats of one model, and compare the others.")
     for (i, a), (j, b) in combinations(enumerate(results), 2):
-        if share_draws(record(a, "draws"), record(b, "draws")):
+        is_same = a["log_marginal_likelihood"] == b["log_marginal_likelihood"] and a["mcse"] == b["mcse"] > 0
+        if is_same or share_draws(record(a, "draws"), record(b, "draws")):
             raise BridgeError(f"Repeats {i} and {j} share draws. Sample each with a seed of its own.")

@@ -32,6 +32,11 @@ def replaced(stored: Sketch, posterior: xr.Dataset) -> bool:
     return bool(stored) and not present
 
 
+def merged(sketches: Sequence[Sketch]) -> Sketch:
+    """It shares draws with each of them."""
+    return {name: sorted({value for own in sketches for value in own[name]}) for name in sketches[0]}
+
+
 def share_draws(a: Sketch, b: Sketch) -> bool:
     """A few hashes may match by chance, since draws are rounded to single precision."""
     return any(len(set(a[name]) & set(b.get(name, ()))) > N_HASHES // 4 for name in a)
@@ -40,6 +45,11 @@ def share_draws(a: Sketch, b: Sketch) -> bool:
 def _hashes(draws: xr.DataArray) -> Array:
     """One for each distinct draw, in increasing order. A maximum is the same in any order of elements."""
     own = tuple(axis for axis, dim in enumerate(draws.dims) if dim not in ("chain", "draw", "sample"))
-    bits = np.atleast_1d(draws.to_numpy().max(own)).astype(np.float32).view(np.uint32).astype(np.uint64)
+    bits = (
+        np.atleast_1d(draws.to_numpy().astype(float, copy=False).max(own, initial=-np.inf))
+        .astype(np.float32)
+        .view(np.uint32)
+        .astype(np.uint64)
+    )
     mixed = bits * np.uint64(0x9E3779B97F4A7C15)
     return np.unique((mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9) >> np.uint64(32))

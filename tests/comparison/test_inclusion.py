@@ -34,4 +34,4 @@ def test_inclusion_warns_of_an_unreliable_model():
         table = pb.compare({"a": known.unreliable(), "b": made_up(1)})
     assert table.warning["a"] == "unreliable: poor overlap"
     with pytest.warns(pb.BridgeWarning, match=r"Unreliable models.*\['a'\]"):
-        pb.inclusion(table, {"a": ["x"], "b": []})
+        assert pb.inclusion(table, {"a": ["x"], "b": []}).evidence["x"] == table.evidence["a"] == ""

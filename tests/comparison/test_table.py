@@ -1,4 +1,5 @@
 import numpy as np
+import pymc as pm
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -97,3 +98,29 @@ def test_loo_can_rank_differently():
     assert table.elpd_loo["vague"] == pytest.approx(left_out, abs=0.15)
     assert table.elpd_loo["null"] == pytest.approx(stats.norm.logpdf(y).sum())
     assert list(table.loo_rank) == [1, 0]
+
+
+def test_stored_result_is_kept_only_for_its_own_model():
+    def build(limit):
+        with pm.Model() as model:
+            mu = pm.Normal("mu")
+            pm.Potential("wall", pm.math.switch(mu > -limit, 0, -np.inf))
+            pm.Normal("y", mu, 1, observed=6.0)
+        return model
+
+    idata = known.trace_of(mu=np.random.default_rng(0).normal(3, 0.5**0.5, known.SHAPE))
+    stored = pb.compute_log_marginal(idata, build(2), potentials={"wall": "prior"}, random_seed=1).log_marginal
+    table = pb.compare({limit: (idata.copy(), build(limit)) for limit in (2, 1)}, reference=2, random_seed=2)
+    assert table.log_marginal[2] == stored.log_marginal_likelihood
+    assert table.log_bf[1] == pytest.approx(np.log(stats.norm.cdf(2) / stats.norm.cdf(1)), abs=4 * table.log_bf_mcse[1])
+
+
+def test_loo_with_a_row_that_no_parameter_touches():
+    def fit(x, y):
+        with pm.Model() as model:
+            pm.Normal("y", pm.Normal("mu") * x, 1, observed=y)
+        return known.trace_of(mu=np.random.default_rng(0).normal(Y.sum() / 4, 0.5, known.SHAPE)), model
+
+    pairs = {"three": fit(np.ones(3), Y), "four": fit(np.r_[np.ones(3), 0], np.r_[Y, 0.5])}
+    scores = pb.compare(pairs, loo=True, check_data=False, random_seed=1).elpd_loo
+    assert scores["four"] - scores["three"] == pytest.approx(stats.norm.logpdf(0.5))

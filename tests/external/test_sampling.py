@@ -134,3 +134,18 @@ def test_any_gaussian_in_any_units(seed, size, log_scale):
     draws = target.rvs(1000, random_state=rng).reshape(1000, size)
     result = pb.bridge_sampling(draws, target.logpdf, vectorized=True, random_seed=rng)
     assert abs(result.log_marginal) < 5 * result.re_sd < 0.02
+
+
+@pytest.mark.parametrize(("end", "title", "reliable"), [(0, "Missing bound", False), (0.6, "Unvisited range", True)])
+def test_column_whose_bound_was_left_out_is_named(end, title, reliable):
+    draws = pd.DataFrame({"a": DRAWS[..., 0].ravel(), "b": stats.truncnorm(-9, end).rvs(1200, random_state=0)})
+    with pytest.warns(pb.BridgeWarning, match=f"{title}: the draws of column 'b' end at"):
+        assert pb.bridge_sampling(draws, normal, vectorized=True, random_seed=1).reliable == reliable
+
+
+def test_column_that_the_function_ignores():
+    draws = np.c_[DRAWS.reshape(-1, 2), np.random.default_rng(1).random(1200)]
+    with pytest.raises(pb.BridgeError, match=r"ignores the columns \[2\]"):
+        pb.bridge_sampling(draws, lambda x: normal(x[:2]), lower={2: 0})
+    bounded = pb.bridge_sampling(draws, lambda x: normal(x[:2]), lower={2: 0}, upper={2: 1}, random_seed=1)
+    assert_right(bounded, LOG_MASS)

@@ -29,7 +29,7 @@ PATH = np.eye(4, k=1, dtype=int) + np.eye(4, k=-1, dtype=int)
 )
 def test_refused(construct, cause):
     with pytest.raises(pb.BridgeError, match=cause):
-        compute(core_trace(), beside_core(construct))
+        compute(core_trace(x=np.ones(SHAPE), x_unobserved=np.ones((*SHAPE, 1))), beside_core(construct))
 
 
 def test_missing_term_that_depends_on_a_parameter_is_refused():

@@ -7,12 +7,20 @@ import pytest
 from scipy import integrate, stats
 
 import pymc_bridge as pb
+from pymc_bridge.model.bambi import BambiDetails
 from tests.known import Watched, assert_right, compute, point_null
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame({"x": RNG.normal(5, 1, 36), "kind": list("uvw") * 12, "group": np.repeat(list("abcdef"), 6)})
 DATA["y"] = 0.5 * DATA.x + np.repeat(RNG.normal(size=6), 6) + RNG.normal(size=36)
+DATA["size"], DATA["w"] = np.exp(DATA.y), [1, 2] * 18
 FORMULA = "y ~ x + kind + (1|group)"
+PRIORS = {
+    "Intercept": bmb.Prior("Normal", mu=0, sigma=3),
+    "common": bmb.Prior("Normal", mu=0, sigma=1),
+    "1|group": bmb.Prior("Normal", mu=0, sigma=bmb.Prior("HalfNormal", sigma=1)),
+    "sigma": 1.0,
+}
 
 
 def fitted(formula, **options):
@@ -23,9 +31,7 @@ def fitted(formula, **options):
 
 @pytest.fixture(scope="module")
 def mixed():
-    normal = lambda sd: bmb.Prior("Normal", mu=0, sigma=sd)  # noqa: E731
-    priors = {"Intercept": normal(3), "common": normal(1), "1|group": normal(bmb.Prior("HalfNormal", sigma=1))}
-    return fitted(FORMULA, priors=priors | {"sigma": 1.0})
+    return fitted(FORMULA, priors=PRIORS)
 
 
 def exact(slope_sd=1.0, group_sd=1.0):
@@ -71,3 +77,30 @@ def test_default_priors_are_mentioned_once_and_terms_come_from_formulas():
         table = pb.compare({formula: fitted(formula) for formula in ("y ~ 1", "y ~ x")}, random_seed=1)
     assert " ".join(str(warning.message) for warning in caught).count("scaled some priors from the data") == 1
     assert pb.inclusion(table).log_bf["x"] == pytest.approx(table.log_marginal["y ~ x"] - table.log_marginal["y ~ 1"])
+
+
+def test_rebuilt_model_needs_no_fit(mixed):
+    rebuilt = bmb.Model(FORMULA, DATA, priors=PRIORS)
+    assert_right(compute(mixed[0], rebuilt), exact())
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*Default priors")
+def test_transformed_response_and_weights():
+    plain, logged, weighted = (fitted(f"{response} ~ 1") for response in ("size", "log(size)", "weighted(size, w)"))
+    table = pb.compare({"plain": plain, "log": logged}, transformed={"size": "log"}, random_seed=1)
+    assert float(logged[0].log_marginal.log_jacobian) == pytest.approx(-DATA.y.sum())
+    assert float(plain[0].log_marginal.log_jacobian) == 0
+    for idata, model in (plain, logged):
+        model.predict(idata, kind="response")
+    mixed = pb.average_predictions({"plain": plain, "log": logged}, table.assign(weight=[1.0, 0]), random_seed=1)
+    assert table.index[0] == "log"
+    assert np.log(mixed.posterior_predictive["size"]).mean() == pytest.approx(DATA.y.mean(), abs=0.05)
+    with pytest.raises(pb.BridgeError, match=r"`transformed` names \['sise'\]"):
+        pb.compare({"plain": plain, "log": logged}, transformed={"sise": "log"})
+    with pytest.raises(pb.BridgeError, match="weights differ"):
+        pb.compare({"plain": plain, "weighted": weighted})
+
+
+def test_factors_of_another_parameter_keep_its_name():
+    model = bmb.Model(bmb.Formula("y ~ x", "sigma ~ x * kind"), DATA)
+    assert BambiDetails.of(model).factors["sigma_x:kind"] == ["sigma_x", "sigma_kind"]

@@ -153,7 +153,7 @@ def test_scalar_prior_needs_no_correction(name):
     snapshot = Snapshot(model)
     (log_density,) = snapshot.evaluate([model.logp()], {model.rvs_to_values[rv]: grid})
     assert integrate.simpson(np.nan_to_num(np.exp(log_density)), x=grid) == pytest.approx(1, abs=1e-5)
-    assert not audit(snapshot, None, ()).unnormalised
+    assert audit(snapshot, None, ()).unproved == [rv] * (name in ("Truncated", "Wald"))
     assert not missing_constants(snapshot)
 
 

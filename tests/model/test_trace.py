@@ -54,8 +54,11 @@ def test_samplers(sampler):
         lambda d: d.isel(chain=0),
         lambda d: d.astype("float32"),
         lambda d: xr.concat([d.isel(draw=slice(250)), d.isel(draw=slice(250, None))], "draw"),
+        lambda d: d.isel(draw=slice(100, None)).assign_coords(draw=range(400)),
+        lambda d: d.isel(chain=[2, 3]).assign_coords(chain=range(2)),
+        lambda d: d.isel(draw=slice(None, None, -1)).assign_coords(draw=range(500)),
     ],
-    ids=["thinned", "sliced", "one chain", "float32", "joined"],
+    ids=["thinned", "sliced", "one chain", "float32", "joined", "renumbered", "chains renumbered", "reversed"],
 )
 def test_changed_posterior_beside_whole_statistics(nuts, change):
     groups = {"posterior": change(get_group(nuts, "posterior")), "sample_stats": get_group(nuts, "sample_stats")}

@@ -71,3 +71,14 @@ def test_killed_worker_loses_nothing(kind, request, tmp_path):
     jobs = [partial(die_once, tmp_path / "died", answer) for answer in range(3)]
     assert list(run_all(jobs, request.getfixturevalue(kind))) == [0, 1, 2]
     assert (tmp_path / "died").exists()
+
+
+def test_closed_client_and_a_number_as_executor():
+    with Client(processes=False, n_workers=1, dashboard_address=None) as client:
+        closed = client.get_executor()
+    idata, model, exact = known.regression()
+    for executor in (closed, client):
+        known.assert_right(known.compute(idata, model, executor=executor), exact)
+        assert list(run_all([lambda: 1], executor)) == [1]
+    with pytest.raises(pb.BridgeError, match="`executor` must have a submit method, and is 4"):
+        pb.compare({"a": (idata, model), "b": (idata, model)}, executor=4)
