@@ -8,6 +8,7 @@ import xarray as xr
 
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.messages import Code, Message
+from pymc_bridge.results.fingerprint import DEFAULTS
 from pymc_bridge.results.group import record
 
 OVERRIDE = "If the data are the same after all, pass check_data=False."
@@ -18,7 +19,7 @@ def check_comparable(results: Mapping[Hashable, xr.Dataset], check_data: bool = 
     _check_improper({name: record(result, "improper") for name, result in results.items()})
     if not check_data:
         return []
-    prints = {name: record(result, "data") for name, result in results.items()}
+    prints = {name: DEFAULTS | record(result, "data") for name, result in results.items()}
     hidden = [name for name, fingerprint in prints.items() if fingerprint["potentials"]]
     plain = [name for name in prints if name not in hidden]
     reasons = [f"{hidden} keep data in a Potential, where they cannot be read"] if hidden else []

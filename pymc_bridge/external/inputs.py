@@ -40,7 +40,7 @@ def read_draws(draws: Any) -> Table:
         names = [c for c in draws if c not in ("chain", "draw") and not str(c).endswith("__")]
         draws = draws[names]
     try:
-        x = np.array(draws, float)
+        x = np.array(draws, float, order="C")
     except (TypeError, ValueError) as error:
         raise BridgeError(f"The draws must be an array or a DataFrame of numbers: {error}.") from error
     if not 1 <= x.ndim <= 3 or 0 in x.shape[1:]:

@@ -2,15 +2,24 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from math import prod
 
+import numpy as np
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorType
 
 from pymc_bridge._compat import Model
 from pymc_bridge.errors import BridgeError
-from pymc_bridge.model.families import IMPROPER, added_steps, family, ingredients, is_proved, transform_names
+from pymc_bridge.model.families import (
+    IMPROPER,
+    added_steps,
+    family,
+    ingredients,
+    is_elementwise,
+    is_proved,
+    parameters,
+    transform_names,
+)
 from pymc_bridge.model.layout import quoted
 from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.snapshot import Snapshot
@@ -77,11 +86,10 @@ def _refuse_inexact_likelihood(rv: Variable, contents: set[str], model: Model) -
 def _refuse_broadcast_observations(snapshot: Snapshot) -> None:
     """PyMC's density then counts each observation many times."""
     for rv, values in snapshot.observations.items():
-        batch, terms = (
-            values.shape[: values.ndim - (getattr(rv.owner.op, "ndim_supp", 0) or 0)],
-            snapshot.log_factors[rv],
-        )
-        if 1 in batch and prod(shape := snapshot.shape_of(terms)) > prod(batch):
+        if 1 not in values.shape or not is_elementwise(rv):
+            continue
+        shape = np.broadcast_shapes(values.shape, *map(snapshot.shape_of, parameters(rv)))
+        if shape != values.shape:
             raise BridgeError(
                 f"The observations of {rv.name!r} have shape {values.shape}, which its parameters broadcast to "
                 f"{shape}, so each is counted many times. Give them one shape, as with .ravel(), and sample again."

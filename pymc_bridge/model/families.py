@@ -61,6 +61,12 @@ def parameters(rv: Variable) -> list[Variable]:
     return list(rv.owner.op.dist_params(rv.owner))
 
 
+def is_elementwise(rv: Variable) -> bool:
+    """Whether it is a plain family, each of whose elements reads one element of each parameter."""
+    op = rv.owner.op
+    return family(rv) in NORMALISED and op.ndim_supp == 0 and not any(getattr(op, "ndims_params", None) or [1])
+
+
 def _own_graph(rv: Variable, model: Model) -> list[Variable]:
     others = {other for other in model.basic_RVs if other is not rv}
     return [v for v in ancestors([rv], blockers=others) if v.owner is not None and v not in others]

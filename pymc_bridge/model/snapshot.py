@@ -115,17 +115,11 @@ class Snapshot:
         return {rv: self.shape_of(rv) for rv in self.model.free_RVs}
 
     def shape_of(self, graph: Variable) -> tuple[int, ...]:
-        """That of a variable, or of a graph of the unconstrained values."""
         if None not in graph.type.shape:
             return tuple(graph.type.shape)
-        model = self.model
         with interpreting():
-            read = set(ancestors([graph]))
-            values = {model.rvs_to_values[rv]: rv for rv in model.free_RVs if model.rvs_to_values[rv] in read}
-            drawn = {value: value.type.filter_variable(self.unconstrained(rv)) for value, rv in values.items()}
-            (shape,) = self.freeze([clone_replace(pt.as_tensor(graph.shape), drawn)])
             mode = Mode("py", "fast_compile").including("ShapeOpt", "canonicalize")
-            return tuple(pytensor.function([], shape, mode=mode)().tolist())
+            return tuple(pytensor.function([], self.freeze([pt.as_tensor(graph.shape)])[0], mode=mode)().tolist())
 
     def unconstrained(self, rv: Variable) -> Variable:
         transform = self.model.rvs_to_transforms[rv]

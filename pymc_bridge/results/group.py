@@ -10,7 +10,6 @@ import xarray as xr
 from pymc_bridge._compat import TRACE_TYPES, get_group
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.messages import Code, Message
-from pymc_bridge.results.fingerprint import DEFAULTS
 from pymc_bridge.results.sketch import replaced
 
 GROUP = "log_marginal"
@@ -81,5 +80,5 @@ def _from_format_1(result: xr.Dataset) -> xr.Dataset:
         for code in Code
         if sentence.startswith(code.value)
     ]
-    records: dict[str, Any] = {"data": DEFAULTS | record(result, "data"), "factors": {}, "digest": None}
+    records: dict[str, Any] = {"factors": {}, "digest": None}
     return amended(result, {}, message_records(messages) | records).assign_attrs(format_version=2)

@@ -18,7 +18,8 @@ def density():
         pm.MvNormal("effects", location[0] * np.ones(3), chol=root, shape=(2, 3))
     start = model.initial_point()
     layout = Layout({rv: start[model.rvs_to_values[rv].name].shape for rv in model.free_RVs})
-    return build_density(Snapshot(model), layout), layout.size
+    snapshot = Snapshot(model)
+    return build_density(snapshot, layout, snapshot.log_factors), layout.size
 
 
 def jacobian(function, x):

@@ -113,7 +113,7 @@ def test_cut_with_an_observed_parent():
 def test_integer_overflow_is_undone_and_reported():
     with pm.Model() as model:
         width = pt.constant(17, dtype="int8")  # its square wraps to 33
-        pm.Normal("y", pm.CustomDist("mu", width, logp=lambda x, s: -(x**2) / (s * s) / 2), 5, observed=20.0)
+        pm.Normal("y", pm.CustomDist("mu", logp=lambda x: -(x**2) / (width * width) / 2), 5, observed=20.0)
     with pytest.warns(pb.BridgeWarning, match="small integers overflow in PyMC's density of 'mu'"):
         assert_right(compute(known.sample(model), model), stats.norm.logpdf(20, 0, np.hypot(17, 5)))
 
