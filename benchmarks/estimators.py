@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pymc as pm
+from pymc.sampling.parallel import ParallelSamplingError
 from scipy.special import logsumexp
 
 import pymc_bridge as pb
@@ -63,14 +64,11 @@ def measure_r(model: pm.Model, trace: Trace, seed: int, method: str, rscript: st
 
 def measure_smc(model: pm.Model, seed: int) -> Measurement:
     start = time.perf_counter()
-    idata = pm.sample_smc(
-        model=model,
-        chains=SMC_CHAINS,
-        cores=CORES,
-        random_seed=seed,
-        progressbar=False,
-        compute_convergence_checks=False,
-    )
+    options = {"chains": SMC_CHAINS, "cores": CORES, "progressbar": False, "compute_convergence_checks": False}
+    try:
+        idata = pm.sample_smc(model=model, random_seed=seed, **options)
+    except ParallelSamplingError as error:  # it needs draws from the prior
+        return Measurement(refusal=str(error).splitlines()[0])
     seconds = time.perf_counter() - start
     # Chains may differ in their number of stages, and each holds nan for all but its last.
     stages = np.hstack(list(idata.sample_stats["log_marginal_likelihood"].values.ravel())).astype(float)

@@ -3,22 +3,27 @@
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from pymc_bridge._compat import Trace, new_trace, set_group
+from pymc_bridge.core.budget import too_few_evaluations
+from pymc_bridge.core.counter import OutOfEvaluationsError
 from pymc_bridge.core.draws import Draws
+from pymc_bridge.core.integrate import Integral
 from pymc_bridge.core.proposals.candidates import check_dense_size
 from pymc_bridge.core.settings import Settings
-from pymc_bridge.errors import BridgeError, warn
-from pymc_bridge.model.inference import fixed_log_likelihood
+from pymc_bridge.errors import warn
 from pymc_bridge.pipeline.corrections import corrections
 from pymc_bridge.pipeline.declarations import Declarations
+from pymc_bridge.pipeline.discrete import about_omitted, reaching_further, state_probabilities
+from pymc_bridge.pipeline.exact import Exact, exact_value
 from pymc_bridge.pipeline.integration import integrate_target
 from pymc_bridge.pipeline.options import settings_for
-from pymc_bridge.pipeline.problem import Problem, prepare
+from pymc_bridge.pipeline.problem import prepare
 from pymc_bridge.pipeline.runtime import Seed, generator, running
 from pymc_bridge.pipeline.target import Target, posterior_target
 from pymc_bridge.pipeline.trace_checks import check_draws
@@ -56,8 +61,8 @@ def compute_log_marginal(
     target_mcse : float
         The Monte Carlo error, in nats, that the run is sized to stay under.
     max_evaluations : int, optional
-        About the most density evaluations to spend; 2,097,152 by default, of which most models
-        need under a tenth. The checks and the search for modes can exceed a small limit.
+        The most evaluations of the posterior density, checks included; 2,097,152 by default, of
+        which most models need under a tenth.
     potentials : mapping of str to {"likelihood", "prior"}, optional
         What each ``pm.Potential`` is. Prior ones are normalised.
     improper : iterable of str
@@ -102,23 +107,23 @@ def estimate(
     target: Target, settings: Settings, rng: np.random.Generator, trace: Trace = None, draws: Draws | None = None
 ) -> xr.Dataset:
     """The result for a posterior. Any `draws` replace those of the trace, and have been checked by the caller."""
-    problem = target.problem
     if settings.method != "auto":
-        check_dense_size(problem.n_parameters)
-    if problem.n_parameters and draws is None:
-        check_draws(target)
-    found = corrections(target, settings, rng)
-    if not problem.n_parameters:
-        return build_result(target, _exact_value(problem), found, settings, trace)
-    integral = integrate_target(target, draws or target.draws, settings, rng)
+        check_dense_size(target.problem.n_parameters)
+    try:
+        with target.runtime.counter.allowing(settings.max_evaluations):
+            found, integral = corrections(target, settings, rng), _integral(target, settings, rng, draws)
+            while further := reaching_further(target, integral.means):
+                target, integral = further, _integral(further, settings, rng, draws)
+            result = build_result(target, integral, [*found, *about_omitted(target, integral.means)], settings, trace)
+    except OutOfEvaluationsError:
+        raise too_few_evaluations(settings) from None
+    return result.merge(state_probabilities(target, integral.means))
+
+
+def _integral(target: Target, settings: Settings, rng: np.random.Generator, draws: Draws | None) -> Integral | Exact:
+    if not target.problem.n_parameters:
+        return exact_value(target)
+    integral = integrate_target(target, draws or partial(check_draws, target), settings, rng)
     integral.verdict.raise_if_refused()
-    if draws is not None:  # what the core found of those says nothing of the trace
-        integral = replace(integral, foreign_draws=False)
-    return build_result(target, integral, found, settings, trace)
-
-
-def _exact_value(problem: Problem) -> float:
-    value = float(fixed_log_likelihood(problem.snapshot).sum())
-    if not np.isfinite(value):
-        raise BridgeError("The model gives the data a probability of zero. Check its parameters and the data.")
-    return value
+    # What the core found of other draws says nothing of the trace.
+    return integral if draws is None else replace(integral, foreign_draws=False)

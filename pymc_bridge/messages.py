@@ -14,6 +14,7 @@ class Code(Enum):
     poor_overlap = "Poor overlap"
     chains_disagree = "Chains disagree"
     missed_mass = "Missed mass"
+    out_of_evaluations = "Out of evaluations"
     too_many_modes = "Too many modes"
     biased_estimate = "Biased estimate"
     not_converged = "Not converged"

@@ -43,12 +43,13 @@ def compare_estimators(
     improper: Iterable[str] = (),
     transformed: Mapping[str, str] | None = None,
     random_seed: Seed = None,
+    progressbar: bool = True,
 ) -> pd.DataFrame:
     """Estimate one log marginal likelihood in seven ways. Nothing is stored in the trace.
 
     Parameters
     ----------
-    idata, model, potentials, improper, transformed, random_seed
+    idata, model, potentials, improper, transformed, random_seed, progressbar
         As in `compute_log_marginal`.
 
     Returns
@@ -61,7 +62,7 @@ def compare_estimators(
         ``largest_weight`` and ``note``. ``attrs["agree"]`` says whether all those agree.
     """
     rng = generator(random_seed)
-    with running() as runtime:
+    with running(progressbar) as runtime:
         problem = prepare(idata, model, Declarations(potentials, improper, transformed))
         target = _checked_target(problem, runtime)
         found = corrections(target, settings_for(), rng)
@@ -101,6 +102,7 @@ def estimators_by_draws(
     improper: Iterable[str] = (),
     transformed: Mapping[str, str] | None = None,
     random_seed: Seed = None,
+    progressbar: bool = True,
 ) -> pd.DataFrame:
     """The estimators that use draws, on more and more of them.
 
@@ -109,7 +111,7 @@ def estimators_by_draws(
     n_draws : sequence of int, optional
         Numbers of draws, over all chains, taken from the start of each. By default five steps
         up to all of them. The prior mean gets as many prior draws, up to 2,400.
-    idata, model, potentials, improper, transformed, random_seed
+    idata, model, potentials, improper, transformed, random_seed, progressbar
         As in `compute_log_marginal`.
 
     Returns
@@ -118,7 +120,7 @@ def estimators_by_draws(
         Columns ``estimator``, ``n_draws``, ``log_marginal`` and ``mcse``.
     """
     rng, records = generator(random_seed), []
-    with running() as runtime:
+    with running(progressbar) as runtime:
         problem = prepare(idata, model, Declarations(potentials, improper, transformed))
         target = _checked_target(problem, runtime)
         n_chains, length, _ = problem.sample.x.shape
@@ -137,8 +139,10 @@ def estimators_by_draws(
 
 
 def _checked_target(problem: Problem, runtime: Runtime) -> Target:
-    if problem.posterior is None:
-        raise BridgeError("The model has no free parameters, so compute_log_marginal is exact and needs no check.")
+    if not problem.n_parameters:
+        raise BridgeError(
+            "The model has no continuous parameters, so compute_log_marginal is exact and needs no check."
+        )
     target = posterior_target(problem, runtime)
     check_draws(target)
     return target
@@ -183,7 +187,10 @@ def _laplace_row(target: Target, found: Sequence[Correction]) -> Row:
 
 
 def _prior(target: Target, rng: np.random.Generator) -> tuple[Target, Draws]:
-    whole = Part([*target.problem.audit.prior_potentials, *failing_conditions(target, rng)], list(target.layout.shapes))
+    whole = Part(
+        [*target.problem.audit.prior_potentials, *failing_conditions(target, rng)],
+        list(target.problem.joint.layout.shapes),
+    )
     prior = prior_target(target, whole)
     return prior, prior_draws(whole, prior, rng)
 

@@ -35,6 +35,7 @@ def restrict(
     improper: Iterable[str] = (),
     transformed: Mapping[str, str] | None = None,
     random_seed: Seed = None,
+    progressbar: bool = True,
 ) -> xr.Dataset:
     """The result for a one-sided or order-restricted version of a fitted model.
 
@@ -46,7 +47,7 @@ def restrict(
         Says where the restriction holds, such as ``lambda p: p["effect"] > 0`` or
         ``lambda p: (p["mu"][0] < p["mu"][1]) & (p["mu"][1] < p["mu"][2])``. ``p`` gives free
         variables and deterministics as arrays with the points along the last axis.
-    target_mcse, potentials, improper, transformed, random_seed
+    target_mcse, potentials, improper, transformed, random_seed, progressbar
         As in `compute_log_marginal`.
 
     Returns
@@ -55,7 +56,7 @@ def restrict(
         A result to pass to `compare`, beside that of the whole model or of a null.
     """
     settings, rng = settings_for(target_mcse=target_mcse), generator(random_seed)
-    with running() as runtime:
+    with running(progressbar) as runtime:
         problem = prepare(idata, model, Declarations(potentials, improper, transformed))
         restriction = read_restriction(holds, problem.snapshot, problem.sample)
         whole = posterior_target(problem, runtime)

@@ -21,7 +21,7 @@ from pymc_bridge.model.trace import read_posterior
 from pymc_bridge.pipeline.declarations import Declarations
 from pymc_bridge.pipeline.problem import assemble
 from pymc_bridge.pipeline.runtime import running
-from pymc_bridge.pipeline.target import Target, posterior_target
+from pymc_bridge.pipeline.target import Target, target_with
 
 # The share of the draws that must stay effective after reweighting.
 MIN_EFFECTIVE_SHARE = 0.1
@@ -63,7 +63,7 @@ def estimate_under(
         problem = assemble(
             None, fitted.posterior, prior.snapshot, declarations, replace(fitted.bambi, has_default_priors=False)
         )
-        target = posterior_target(problem, runtime, prior.compiled)
+        target = target_with(problem, runtime, prior.compiled)
         if (rows := _reweighted(target, fitted, rng)) is not None:
             result = estimate(target, settings, rng, draws=target.draws[rows])
             if result["reliable"] and result["mcse"] <= settings.target_mcse:
@@ -73,7 +73,7 @@ def estimate_under(
         problem = assemble(
             trace, read_posterior(trace), prior.snapshot, declarations, replace(fitted.bambi, has_default_priors=False)
         )
-        result = estimate(posterior_target(problem, runtime, prior.compiled), settings, rng)
+        result = estimate(target_with(problem, runtime, prior.compiled), settings, rng)
         return Point(result, True, loo.score_problem(problem) if with_loo else ())
 
 

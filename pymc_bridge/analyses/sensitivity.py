@@ -18,15 +18,16 @@ from pymc_bridge.errors import BridgeError, warn
 from pymc_bridge.messages import Code, Message
 from pymc_bridge.model.arguments import resolve_model
 from pymc_bridge.model.data import as_fitted
-from pymc_bridge.model.density import CompiledDensity, build_density
+from pymc_bridge.model.dims import with_plain_tensors
 from pymc_bridge.model.rescale import rescalable
 from pymc_bridge.model.snapshot import Snapshot
 from pymc_bridge.pipeline.declarations import Declarations
-from pymc_bridge.pipeline.executors import run_all
+from pymc_bridge.pipeline.executors import run_with_progress
 from pymc_bridge.pipeline.options import settings_for
 from pymc_bridge.pipeline.problem import Problem, assemble, prepare
-from pymc_bridge.pipeline.runtime import Seed, generator, running
-from pymc_bridge.pipeline.target import posterior_target
+from pymc_bridge.pipeline.progress import showing_progress
+from pymc_bridge.pipeline.runtime import Runtime, Seed, generator, running
+from pymc_bridge.pipeline.target import Target, posterior_target
 from pymc_bridge.pipeline.trace_checks import check_draws
 from pymc_bridge.results.group import describe, headline, read
 from pymc_bridge.results.identity import identity
@@ -48,6 +49,7 @@ def prior_sensitivity(
     improper: Iterable[str] = (),
     transformed: Mapping[str, str] | None = None,
     random_seed: Seed = None,
+    progressbar: bool = True,
     executor: Executor | None = None,
 ) -> xr.Dataset:
     """The log marginal likelihood under each of several priors.
@@ -70,7 +72,7 @@ def prior_sensitivity(
         A result, or an ``(idata, model)`` pair, to give Bayes factors against. It keeps its priors.
     loo : bool
         Whether to add ``elpd_loo``, ``elpd_loo_se`` and ``loo_reliable``.
-    target_mcse, potentials, improper, transformed, random_seed
+    target_mcse, potentials, improper, transformed, random_seed, progressbar
         As in `compute_log_marginal`.
     executor : concurrent.futures.Executor, optional
         Where to compute the points.
@@ -88,18 +90,18 @@ def prior_sensitivity(
     settings, rng = settings_for(target_mcse=target_mcse), generator(random_seed)
     declarations = Declarations(potentials, improper, transformed)
     names = [var_names] if isinstance(var_names, str) else list(var_names or ())
-    with running() as runtime:
+    with running(progressbar) as runtime:
         base = prepare(idata, model, declarations)
-        if base.posterior is None:
-            raise BridgeError("The model has no free parameters, and so no prior to vary.")
+        if not base.n_parameters:
+            raise BridgeError("The model has no continuous parameters, and so no prior to vary.")
         baseline = None if null is None else _null_result(null, declarations, rng)
         if models is None:
             labels: list[Any] = _checked_scales(DEFAULT_SCALES if scales is None else scales)
-            base, compiled, priors = _rescaled(idata, base, names, labels)
+            target, priors = _rescaled(idata, base, names, labels, runtime)
         else:
-            labels, compiled, priors = list(models), None, _other_models(base, models)
+            labels, priors, target = list(models), _other_models(base, models), posterior_target(base, runtime)
+        base = target.problem
         unconfirmed = [] if baseline is None else check_comparable({"the model": identity(base), "null": baseline})
-        target = posterior_target(base, runtime, compiled)
         check_draws(target)
         # Stored transformed draws would mean other values under another support.
         posterior = base.posterior[[rv.name for rv in base.snapshot.model.free_RVs]]  # type: ignore[index]
@@ -108,7 +110,8 @@ def prior_sensitivity(
     jobs = [
         partial(estimate_under, p, fitted, declarations, settings, loo, s) for p, s in zip(priors, seeds, strict=True)
     ]
-    points = list(run_all(jobs, executor))
+    with showing_progress(progressbar):
+        points = list(run_with_progress(jobs, len(jobs), executor, "Priors"))
     result, messages = _dataset(labels, points, loo)
     result.attrs["var_names"] = ", ".join(names)
     if baseline is not None:
@@ -137,14 +140,16 @@ def _checked_scales(scales: Any) -> list[float]:
 
 
 def _rescaled(
-    trace: Trace, base: Problem, names: Sequence[str], scales: Sequence[float]
-) -> tuple[Problem, CompiledDensity, list[OtherPrior]]:
+    trace: Trace, base: Problem, names: Sequence[str], scales: Sequence[float], runtime: Runtime
+) -> tuple[Target, list[OtherPrior]]:
     """One compiled density serves the model as fitted, and every scale."""
     model, multiplier = rescalable(base.snapshot, names)
     same = assemble(trace, base.posterior, Snapshot(model), base.declarations, base.bambi)
-    compiled = build_density(same.snapshot, same.sample.layout, same.snapshot.log_factors, extra_inputs=[multiplier])
+    target = posterior_target(same, runtime, [multiplier])
+    compiled = target.compiled
+    assert compiled is not None
     priors = [OtherPrior(Snapshot(model, {multiplier: np.array(scale)}), compiled.at(scale)) for scale in scales]
-    return same, compiled, priors
+    return target, priors
 
 
 def _other_models(base: Problem, models: Mapping[Any, Any]) -> list[OtherPrior]:
@@ -152,7 +157,7 @@ def _other_models(base: Problem, models: Mapping[Any, Any]) -> list[OtherPrior]:
         raise BridgeError("`models` must map labels to models, such as {'narrow': model_a, 'wide': model_b}.")
     priors = []
     for label, other in models.items():
-        snapshot = as_fitted(None, resolve_model(None, other))
+        snapshot = with_plain_tensors(as_fitted(None, resolve_model(None, other)))
         own, fitted = ({rv.name: shape for rv, shape in s.shapes.items()} for s in (snapshot, base.snapshot))
         if unlike := sorted(dict(own.items() ^ fitted.items())):
             raise BridgeError(f"{label!r} differs from the fit in the parameters {unlike}. Sample it, and use compare.")

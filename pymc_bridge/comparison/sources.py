@@ -16,7 +16,7 @@ from pymc_bridge.compute import estimate
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.model.arguments import resolve_model
 from pymc_bridge.pipeline.declarations import Declarations
-from pymc_bridge.pipeline.executors import run_all
+from pymc_bridge.pipeline.executors import run_with_progress
 from pymc_bridge.pipeline.options import settings_for
 from pymc_bridge.pipeline.problem import Problem, prepare
 from pymc_bridge.pipeline.runtime import running
@@ -48,7 +48,9 @@ def entries_for(
     entries = {name: _stored(name, source, with_loo) for name, source in sources.items() if name not in pairs}
     # Jobs are made on demand, so that only those in progress hold a copy of their draws.
     jobs = (_job(trace, model, declarations, with_loo, seeds[name]) for name, (trace, model) in pairs.items())
-    for (name, (trace, _)), outcome in zip(pairs.items(), run_all(jobs, executor), strict=True):
+    for (name, (trace, _)), outcome in zip(
+        pairs.items(), run_with_progress(jobs, len(pairs), executor, "Models"), strict=True
+    ):
         entry = entries[name] = Entry(outcome) if isinstance(outcome, Exception) else outcome
         if isinstance(entry.result, xr.Dataset) and trace is not None:
             set_group(trace, group.GROUP, entry.result)

@@ -15,6 +15,7 @@ from pymc_bridge.comparison.sources import Entry, checked_declarations, entries_
 from pymc_bridge.errors import BridgeError, warn
 from pymc_bridge.messages import Code, Message
 from pymc_bridge.pipeline.declarations import Declarations
+from pymc_bridge.pipeline.progress import showing_progress
 from pymc_bridge.pipeline.runtime import Seed, generator
 from pymc_bridge.results.group import describe, headline
 
@@ -30,6 +31,7 @@ def compare(
     improper: Iterable[str] = (),
     transformed: Mapping[str, str] | None = None,
     random_seed: Seed = None,
+    progressbar: bool = True,
     executor: Executor | None = None,
 ) -> pd.DataFrame:
     """Rank models by marginal likelihood, with Bayes factors and posterior probabilities.
@@ -52,6 +54,7 @@ def compare(
     potentials, improper, transformed : optional
         As in `compute_log_marginal`. Each pair takes the names that its model has.
     random_seed : int or Generator, optional
+    progressbar : bool
     executor : concurrent.futures.Executor, optional
         Where to compute the pairs.
 
@@ -69,7 +72,8 @@ def compare(
         raise BridgeError(f"The reference {reference!r} is not among the models {list(results)}. Name one of them.")
     probabilities = _prior_probabilities(prior, list(results))
     declarations = checked_declarations(results, Declarations(potentials, improper, transformed))
-    entries = entries_for(results, declarations, generator(random_seed), executor, loo)
+    with showing_progress(progressbar):
+        entries = entries_for(results, declarations, generator(random_seed), executor, loo)
     done = {name: entry.result for name, entry in entries.items() if isinstance(entry.result, xr.Dataset)}
     failures = {name: entry.result for name, entry in entries.items() if isinstance(entry.result, Exception)}
     messages = [Message(Code.model_failed, f"{name!r} has no result.", str(error)) for name, error in failures.items()]

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from pymc_bridge.core.counter import EvaluationCounter
+
 Array = NDArray[Any]
 T = TypeVar("T")
 U = TypeVar("U")
@@ -33,30 +35,6 @@ def batches(n_rows: int, row_size: int) -> list[slice]:
     return [slice(start, min(start + rows, n_rows)) for start in range(0, n_rows, rows)]
 
 
-@dataclass
-class EvaluationCounter:
-    """Counts the evaluations of one job, and reports (done, planned) as they pass."""
-
-    report: Callable[[int, int], None] = lambda done, planned: None
-    done: int = 0
-    planned: int = 0
-    undefined: int = 0
-    _lock: threading.Lock = field(default_factory=threading.Lock)
-
-    def __reduce__(self) -> tuple[type["EvaluationCounter"], tuple[()]]:
-        """A job that is sent to another process starts a new count there."""
-        return EvaluationCounter, ()
-
-    def plan(self, n_more: int) -> None:
-        self.planned = self.done + n_more
-
-    def add(self, n_done: int, n_undefined: int) -> None:
-        with self._lock:
-            self.done += n_done
-            self.undefined += n_undefined
-            self.report(self.done, max(self.done, self.planned))
-
-
 class Guard(NamedTuple):
     """Values above the floor, at points outside the box, are tested for rounding noise."""
 
@@ -75,13 +53,14 @@ class Density:
     counter: EvaluationCounter = field(default_factory=EvaluationCounter)
     inside: Callable[[Array], Array] | None = None
     log_factors: Callable[[Array], Array] | None = None  # (point, factor) parts that sum to the log density
+    statistics: Callable[[Array], Array] | None = None  # (point, statistic) values whose posterior means are wanted
     guard: Guard | None = None
     _seconds_per_row: float = field(default=0.0, init=False)
 
     def __call__(self, x: Array, with_gradient: bool = False) -> tuple[Array, Array]:
         values, gradients = self._evaluate(x, with_gradient)
         undefined = ~(values < np.inf) | self.is_noise(x, values)
-        self.counter.add(len(x), int(undefined.sum()))
+        self.counter.add_undefined(int(undefined.sum()))
         zero = undefined if self.inside is None else undefined | ~self.inside(x)
         return np.where(zero, -np.inf, values), gradients
 
@@ -91,15 +70,15 @@ class Density:
     def factor_sums(self, x: Array, adder: sparse.csr_array) -> Array:
         """(point, group) sums of the log factors, by a (factor, group) matrix."""
         assert self.log_factors is not None
+        self.counter.charge(len(x))
         sums = self.log_factors(x) @ adder
         undefined = ~(sums < np.inf)
-        self.counter.add(len(x), int(undefined.any(1).sum()))
+        self.counter.add_undefined(int(undefined.any(1).sum()))
         return np.where(undefined, -np.inf, sums)
 
     def gradient(self, x: Array) -> Array:
         """The gradient, which ignores `inside` and is zero where it is not finite."""
         gradients = self._evaluate(x, True)[1]
-        self.counter.add(len(x), 0)
         finite = np.isfinite(gradients)
         return gradients if finite.all() else np.where(finite, gradients, 0.0)
 
@@ -109,7 +88,7 @@ class Density:
         def evaluate(x: Array, with_gradient: bool) -> tuple[Array, Array]:
             values = self.evaluate(x, False)[0]
             moves = np.diag(steps) if with_gradient else np.empty((0, len(steps)))
-            self.counter.add(len(x) * len(moves), 0)
+            self.counter.charge(len(x) * len(moves))
             slopes = [(self.evaluate(x + move, False)[0] - values) / move.sum() for move in moves]
             return values, np.reshape(slopes, (len(moves), len(x))).T
 
@@ -117,10 +96,8 @@ class Density:
 
     def reparameterised(self, evaluate: Evaluate, to_original: Callable[[Array], Array]) -> "Density":
         """The density that `evaluate` gives in other coordinates."""
-        inside = self.inside
-        return replace(
-            self, evaluate=evaluate, inside=inside and (lambda u: inside(to_original(u))), log_factors=None, guard=None
-        )
+        inside, statistics = (f and (lambda u, f=f: f(to_original(u))) for f in (self.inside, self.statistics))
+        return replace(self, evaluate=evaluate, inside=inside, statistics=statistics, log_factors=None, guard=None)
 
     def guarded(self, x: Array, log_density: Array) -> "Density":
         """Far from some draws, large terms can cancel to rounding noise. Where they do, the density counts as NaN."""
@@ -131,8 +108,8 @@ class Density:
         noisy, guard = np.zeros(len(x), bool), self.guard
         if guard and (far := (values > guard.floor) & ((x < guard.low) | (x > guard.high)).any(1)).any():
             nudged = (x[far] * (1 + NUDGES[:, None, None])).reshape(-1, x.shape[1])
+            self.counter.charge(len(nudged))
             repeats = self.evaluate(nudged, False)[0].reshape(len(NUDGES), -1)
-            self.counter.add(len(nudged), 0)
             noisy[far] = np.ptp(repeats, axis=0) > MAX_NOISE
         return noisy
 
@@ -147,10 +124,18 @@ class Density:
         if self.workers == 1 or len(items) == 1 or _in_worker():
             return [quiet_job(item) for item in items]
         with ThreadPoolExecutor(self.workers, thread_name_prefix=__name__) as pool:
-            return list(pool.map(quiet_job, items))
+            futures = [pool.submit(quiet_job, item) for item in items]
+            try:
+                return [future.result() for future in futures]
+            except BaseException:
+                self.counter.is_stopped = True
+                pool.shutdown(cancel_futures=True)
+                self.counter.is_stopped = False
+                raise
 
     def _evaluate(self, x: Array, with_gradient: bool) -> tuple[Array, Array]:
         """Split a slow batch among the threads. No row's result depends on the split."""
+        self.counter.charge(len(x))
         n_parts = min(self.workers, len(x), int(len(x) * self._seconds_per_row / MIN_THREAD_SECONDS))
         if n_parts > 1 and not _in_worker():
             parts = self.map(lambda part: self.evaluate(part, with_gradient), np.array_split(x, n_parts))

@@ -112,6 +112,7 @@ class Diagnostics:
     disagreement: float
     misses_mass: bool
     unfinished_search: bool = False
+    needs_more_evaluations: bool = False  # for draws of our own
     neglected_share: float = 0.0  # of modes that the proposal leaves out
     # The rest are of estimators that take the user's draws as they are.
     r_hat: float = np.nan
@@ -157,6 +158,9 @@ def judge(found: Diagnostics, of_user_draws: bool) -> Verdict:
         return Verdict(Message(Code.no_overlap, "the proposal never reached the posterior.", RESAMPLE), refused=True)
     if found.r_hat > SEPARATE_R_HAT:
         return Verdict(Message(Code.unconverged_chains, f"R-hat is {found.r_hat:.2f}.", USE_AUTO), refused=True)
+    if found.needs_more_evaluations:
+        text = "this posterior needs more than max_evaluations allowed, to find any mass that your draws miss."
+        return Verdict(Message(Code.out_of_evaluations, text, "Raise it tenfold, or leave it out."))
     reason = _reason(found)
     if of_user_draws and found.foreign_draws and found.converged:
         text = (

@@ -1,7 +1,7 @@
 """Posterior draws with the density's value and gradient at each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,10 @@ def conditional_widths(score: Array) -> Array:
     return 1 / np.where(spread > 0, spread, 1.0)
 
 
+def evenly(n_rows: int, at_most: int | None) -> slice:
+    return slice(None, None, -(-n_rows // (at_most or n_rows)))
+
+
 @dataclass(frozen=True)
 class Draws:
     """Rows run through one chain after another, each in the order of sampling."""
@@ -25,6 +29,7 @@ class Draws:
     log_density: Array
     gradient: Array | None
     chain: Array
+    thinned_from: Array | None = None  # all the points, which can serve a fit although they were not evaluated
 
     @classmethod
     def of_chains(cls, chains: Array, density: Density) -> "Draws":
@@ -46,12 +51,18 @@ class Draws:
         return cls(x, values, gradient, chain)
 
     @classmethod
+    def of_some_rows(cls, x: Array, chain: Array, density: Density, at_most: int | None) -> "Draws":
+        rows = evenly(len(x), at_most)
+        draws = cls.of_rows(x[rows], chain[rows], density)
+        return draws if len(draws) == len(x) else replace(draws, thinned_from=x)
+
+    @classmethod
     def joined(cls, parts: Sequence["Draws"]) -> "Draws":
         gradients = [part.gradient for part in parts if part.gradient is not None]
         x, log_density, chain = (
             np.concatenate([getattr(p, name) for p in parts]) for name in ("x", "log_density", "chain")
         )
-        return cls(x, log_density, np.concatenate(gradients) if gradients else None, chain)
+        return cls(x, log_density, np.concatenate(gradients) if len(gradients) == len(parts) else None, chain)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -78,7 +89,7 @@ class Draws:
         return self if all(moved) or not any(moved) else self[np.repeat(moved, list(map(len, parts)))]
 
     def thinned(self, at_most: int) -> "Draws":
-        return self[:: -(-len(self) // at_most)]
+        return self[evenly(len(self), at_most)]
 
     def thinned_within_chains(self, about: int) -> "Draws":
         """For chains of one length, each of which keeps the same number of draws: the last, at least."""
@@ -90,8 +101,11 @@ class Draws:
         return self[self._block(index, n_folds)]
 
     def outside_fold(self, index: int, n_folds: int, at_most: int) -> "Draws":
+        if self.thinned_from is not None and self.gradient is None:
+            unknown = np.full(len(self.thinned_from), np.nan)
+            return Draws(self.thinned_from, unknown, None, unknown).outside_fold(index, n_folds, at_most)
         rows = np.delete(np.arange(len(self)), self._block(index, n_folds))
-        return self[rows[:: -(-len(rows) // at_most)]]
+        return self[rows[evenly(len(rows), at_most)]]
 
     def _block(self, index: int, n_folds: int) -> slice:
         return slice(len(self) * index // n_folds, len(self) * (index + 1) // n_folds)

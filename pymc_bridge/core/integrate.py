@@ -1,5 +1,6 @@
 """The integral of a density over all of its modes, with a verdict."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,7 @@ from pymc_bridge.core.coordinates.offered import Parameterisation, Parameterisat
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.diagnostics import Diagnostics, Verdict, has_biased_score, judge, ratios_differ
 from pymc_bridge.core.draws import Draws
+from pymc_bridge.core.means import Means, posterior_means
 from pymc_bridge.core.modes.census import Census, mode_shares
 from pymc_bridge.core.modes.search import ModeHints, Search
 from pymc_bridge.core.modes.symmetry import find_symmetry
@@ -33,6 +35,7 @@ class Integral:
     neglected_share: float
     census: Census
     foreign_draws: bool  # whether the user's draws are not of the posterior
+    means: Means | None  # of the density's statistics
 
     @property
     def estimate(self) -> BridgeEstimate:
@@ -87,14 +90,15 @@ def integrate(
     hints: ModeHints,
     rng: np.random.Generator,
     offered: Parameterisations | None = None,
+    frugal: Callable[[Draws, Search, Job], Run] | None = None,
 ) -> Integral:
+    """A `frugal` estimator replaces the method's, and cannot afford a change of coordinates."""
     textbook, draws = settings.method != "auto", draws.moving_chains()
-    limit = density.counter.done + settings.max_evaluations
-    chosen = choose_coordinates(draws, offered) if offered and not textbook else None
+    chosen = choose_coordinates(draws, offered) if offered and not (textbook or frugal) else None
     if chosen:
         draws, density, hints = _converted(draws, hints, chosen)
     hidden_funnel = None if textbook else next(possible_funnels(draws), None)
-    if hidden_funnel and not follows_funnel(hidden_funnel, draws, Job(density, settings, rng, limit)):
+    if hidden_funnel and not frugal and not follows_funnel(hidden_funnel, draws, Job(density, settings, rng)):
         draws, density, hints = _converted(draws, hints, straighten(draws, density))
     density = density.guarded(draws.x, draws.log_density)
     symmetry = find_symmetry(draws, density, hints.swaps)
@@ -103,22 +107,25 @@ def integrate(
         cell_density, cells, n_copies = density.within(symmetry.inside), symmetry.cell(draws.x), len(symmetry)
         draws = Draws.of_rows(symmetry.canonicalise(draws.x), draws.chain, density)
     search = Search(density, symmetry, hints, settings, rng)
-    job = Job(cell_density, settings, rng, limit, has_funnel=bool(chosen or hidden_funnel))
-    run = (textbook_bridge if textbook else adaptive_bridge)(draws, search, job)
+    job = Job(cell_density, settings, rng, bool(chosen or hidden_funnel or (frugal and offered and offered.options)))
+    run = (frugal or (textbook_bridge if textbook else adaptive_bridge))(draws, search, job)
     found = replace(
         run.estimate.diagnostics,
         unfinished_search=search.unfinished,
         neglected_share=search.neglected_share,
+        needs_more_evaluations=run.needs_more,
         fitted_to_same_draws=not settings.split,
     )
     biased_score = has_biased_score(draws.thinned(1000), cell_density)
     if textbook and not run.are_own_draws:
         found = replace(found, r_hat=r_hat(draws.x, draws.chain), biased_score=biased_score)
     shares, labels = np.ones(1), np.zeros(len(draws), int)
-    if search.seeds:
+    if search.seeds and not frugal:
         shares, labels = mode_shares(draws, run.draws, run.proposal, cell_density, density, rng)
     foreign = biased_score or (run.are_own_draws and _differ_from_ours(draws, run, cell_density))
-    return Integral(run, found, n_copies, search.neglected_share, Census.of(shares, labels, cells, n_copies), foreign)
+    census = Census.of(shares, labels, cells, n_copies)
+    means = posterior_means(run, cell_density, symmetry, rng) if density.statistics else None
+    return Integral(run, found, n_copies, search.neglected_share, census, foreign, means)
 
 
 def _converted(draws: Draws, hints: ModeHints, new: Parameterisation) -> tuple[Draws, Density, ModeHints]:

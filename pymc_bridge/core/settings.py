@@ -10,6 +10,8 @@ MAX_BUDGET = 2**21
 # The ranges of the smallest budget and of an affordable one, and the work that sets each within its range.
 MIN_BUDGETS, MIN_WORK = (2**13, 2**15), 2**29
 AFFORDABLE_BUDGETS, AFFORDABLE_WORK = (2**16, 2**19), 3 * 2**31
+# A slow density is one of this much work, or one that runs Python. More parameters than this need a full run anyway.
+SLOW_WORK, MAX_FRUGAL_SIZE = 2**21, 48
 # A run aims at this share of the target error, if that is affordable.
 AIM = 0.29
 # Otherwise it aims this far under the target, since a pilot's variance is often too low.
@@ -26,6 +28,7 @@ class Settings:
     max_iter: int = MAX_ITER
     tol: float = TOLERANCE
     split: bool = True
+    is_slow: bool = False  # whether an evaluation may take milliseconds, so that a frugal run is tried first
 
     @property
     def min_evaluations(self) -> int:

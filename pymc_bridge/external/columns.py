@@ -6,15 +6,15 @@ from itertools import product
 import numpy as np
 
 from pymc_bridge.core.coordinates.bounds import Bounds
-from pymc_bridge.core.density import Density
+from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.diagnostics import MAX_UNVISITED_DRAWS
-from pymc_bridge.core.draws import Draws
+from pymc_bridge.core.draws import evenly
 from pymc_bridge.core.numerics.statistics import effective_sample_size
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.external.inputs import Table
 from pymc_bridge.messages import Code, Message
 
-N_PROBES, MAX_MIRRORED = 3, 200
+N_PROBES, MAX_MIRRORED, N_EVALUATED, MIN_REMAINING = 3, 200, 16, 900
 # In standard deviations: the outermost 20 of 4,000 normal draws span about 1.
 ABRUPT_END = 0.2
 USUAL_BOUNDS = np.array([-1.0, 0.0, 1.0])
@@ -44,20 +44,20 @@ def refuse_ignored_columns(table: Table, bounds: Bounds, density: Density) -> No
         )
 
 
-def about_unvisited_ranges(table: Table, draws: Draws, density: Density) -> Iterator[Message]:
+def about_unvisited_ranges(table: Table, x: Array, density: Density) -> Iterator[Message]:
     """Draws that end abruptly where the function does not, most likely at a bound that was not passed."""
-    n_near = min(len(draws) // 10, MAX_MIRRORED)
-    for column, sign in product(range(draws.size if n_near else 0), (1, -1)):
-        values = sign * draws.x[:, column]
+    n_near = min(len(x) // 10, MAX_MIRRORED)
+    for column, sign in product(range(x.shape[1] if n_near else 0), (1, -1)):
+        values = sign * x[:, column]
         rows = np.argsort(values)[:n_near]
         depths = values[rows] - values[rows[0]]
-        if depths[n_near // 10] > ABRUPT_END * values.std():
+        if depths[n_near // 10] > ABRUPT_END * values.std() or density.counter.remaining < MIN_REMAINING:
             continue
         # The mass beyond the end is the mean ratio of the density at the draws' mirror images to that at the draws.
-        slopes = (values - values.mean()) @ draws.x / len(values) / values.var()
-        mirrored = density.value(draws.x[rows] - 2 * depths[:, None] * slopes)
-        share = np.exp(np.minimum(mirrored - draws.log_density[rows], 1)).sum() / len(draws)
-        if share * effective_sample_size(values, draws.chain) > MAX_UNVISITED_DRAWS:
+        slopes, some = (values - values.mean()) @ x / len(values) / values.var(), evenly(n_near, N_EVALUATED)
+        log_ratios = density.value(x[rows[some]] - 2 * depths[some, None] * slopes) - density.value(x[rows[some]])
+        share = np.exp(np.minimum(log_ratios, 1)).mean() * n_near / len(x)
+        if share * effective_sample_size(values, table.chain) > MAX_UNVISITED_DRAWS:
             end = table.x[rows[0], column]
             text = f"the draws of column {table.names[column]!r} end at {end:.3g}, but the function has mass beyond."
             if np.abs(USUAL_BOUNDS - end).min() < ABRUPT_END * table.x[:, column].std() / 4:

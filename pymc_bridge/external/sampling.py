@@ -1,26 +1,31 @@
 """`bridge_sampling`, and the record that it returns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral as Integer
 from typing import Any
 
 import numpy as np
 
+from pymc_bridge.core.budget import integrate_within_limit, too_few_evaluations
+from pymc_bridge.core.counter import OutOfEvaluationsError
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.diagnostics import Verdict, worst
-from pymc_bridge.core.draws import Draws
-from pymc_bridge.core.integrate import Integral, integrate
+from pymc_bridge.core.draws import Draws, evenly
+from pymc_bridge.core.integrate import Integral
 from pymc_bridge.core.modes.search import ModeHints
 from pymc_bridge.core.numerics.statistics import r_hat
 from pymc_bridge.core.proposals.candidates import check_dense_size
 from pymc_bridge.core.proposals.maps.affine import covariance
-from pymc_bridge.core.settings import Settings
+from pymc_bridge.core.settings import MAX_FRUGAL_SIZE, Settings
 from pymc_bridge.errors import BridgeError, warn
 from pymc_bridge.external.columns import about_unvisited_ranges, refuse_ignored_columns
-from pymc_bridge.external.inputs import as_evaluate, check_rank, read_bounds, read_draws
+from pymc_bridge.external.inputs import Table, as_evaluate, check_rank, read_bounds, read_draws
 from pymc_bridge.messages import Code, Message
-from pymc_bridge.pipeline.messages import about_draws, about_nan
+from pymc_bridge.pipeline.messages import about_draws, about_nan, about_target
+from pymc_bridge.pipeline.options import settings_for
 from pymc_bridge.pipeline.runtime import Seed, generator, running
 
 # A log posterior written in Python is as slow as a compiled one that takes this much work.
@@ -79,7 +84,11 @@ def bridge_sampling(
     lower: Any = None,
     upper: Any = None,
     vectorized: bool = False,
+    target_mcse: float = 0.01,
+    max_evaluations: int | None = None,
     random_seed: Seed = None,
+    progressbar: bool = True,
+    executor: Executor | None = None,
 ) -> BridgeResult:
     """Estimate a log marginal likelihood from the draws of any sampler.
 
@@ -94,7 +103,7 @@ def bridge_sampling(
     log_posterior : callable
         Log likelihood plus log prior at a vector of parameters, with every constant.
     n_proposal : int, optional
-        About how many proposal points to use. By default enough for an error of 0.01.
+        About how many proposal points to use. By default enough for ``target_mcse``.
     max_iter : int
     tol : float
         The iteration stops once the log estimate changes by less.
@@ -109,7 +118,15 @@ def bridge_sampling(
         Bounds of the parameters; None or infinity for none. Their Jacobians are applied here.
     vectorized : bool
         Whether both functions take (point, parameter) arrays.
+    target_mcse : float
+        The error, in nats, that the run is sized to stay under.
+    max_evaluations : int, optional
+        The most points at which ``log_posterior`` is evaluated; 262,144 by default. A function
+        that is not vectorized usually needs under 4,000.
     random_seed : int or Generator, optional
+    progressbar : bool
+    executor : concurrent.futures.Executor, optional
+        Where to evaluate batches of points.
 
     Returns
     -------
@@ -125,36 +142,51 @@ def bridge_sampling(
         check_dense_size(len(table.names))
     bounds = read_bounds(lower, upper, table)
     method = "auto" if split and len(table.x) >= MIN_DRAWS_TO_TUNE else "normal"
-    settings = Settings(method, 0.01, MAX_EVALUATIONS, WORK, n_proposal, max_iter, tol, split)
-    with running() as runtime:
-        counter = runtime.counter
+    limit = MAX_EVALUATIONS + 64 * (n_proposal or 0) if max_evaluations is None else max_evaluations
+    is_slow = not (vectorized or n_proposal) and len(table.names) <= MAX_FRUGAL_SIZE
+    options = {"n_proposal": n_proposal, "max_iter": max_iter, "tol": tol, "split": split, "is_slow": is_slow}
+    settings = replace(settings_for(method, target_mcse, limit), work=WORK, **options)  # type: ignore[arg-type]
+    with running(progressbar, executor) as runtime, runtime.counter.allowing(limit):
         x = bounds.unconstrain(table.x)
         if gradient is None or len(x) > x.shape[1]:  # with a gradient, a hierarchy needs no covariance
             check_rank(x, table)
-        evaluate = as_evaluate(log_posterior, gradient, vectorized)
-        as_given = Density(evaluate, gradient is not None, counter=counter)
+        # A user's function need not be safe across threads.
+        as_given = runtime.density(as_evaluate(log_posterior, gradient, vectorized), gradient is not None, workers=1)
         density = bounds.unconstrained(as_given)
-        sample = Draws.of_rows(x, table.chain, density)
-        if (bad := np.flatnonzero(~np.isfinite(sample.log_density))).size:
-            raise BridgeError(
-                f"log_posterior is not finite at {bad.size} of the draws, such as draw {bad[0]}, "
-                f"{table.x[bad[0]].tolist()}. Pass the function that was sampled, and its draws on the same scale."
-            )
-        refuse_ignored_columns(table, bounds, as_given)
-        ranges = list(about_unvisited_ranges(table, sample, density))
-        result = _record(integrate(sample, density, settings, ModeHints(), rng), sample, counter.done, ranges)
+        try:
+            refuse_ignored_columns(table, bounds, as_given)
+            ranges = list(about_unvisited_ranges(table, x, density))
+        except OutOfEvaluationsError:
+            raise too_few_evaluations(settings) from None
+        draws_of = partial(_checked_draws, table, x, density)
+        integral = integrate_within_limit(draws_of, density, settings, ModeHints(), rng)
+        result = _record(integral, x, table.chain, runtime.counter.done, ranges, settings)
     if verbose:
         print("\n".join(f"iteration {i}: {value:.10f}" for i, value in enumerate(result.iter_history, 1)))
     warn(result.messages)
     return result
 
 
-def _record(integral: Integral, draws: Draws, n_evaluations: int, ranges: Sequence[Message]) -> BridgeResult:
+def _checked_draws(table: Table, x: Array, density: Density, at_most: int) -> Draws:
+    draws = Draws.of_some_rows(x, table.chain, density, at_most)
+    if (bad := np.arange(len(x))[evenly(len(x), at_most)][~np.isfinite(draws.log_density)]).size:
+        raise BridgeError(
+            f"log_posterior is not finite at some of the draws, such as draw {bad[0]}, "
+            f"{table.x[bad[0]].tolist()}. Pass the function that was sampled, and its draws on the same scale."
+        )
+    return draws
+
+
+def _record(
+    integral: Integral, x: Array, chain: Array, n_evaluations: int, ranges: Sequence[Message], settings: Settings
+) -> BridgeResult:
     verdict = worst([*(Verdict(message) for message in ranges if message.code is Code.missing_bound), integral.verdict])
     verdict.raise_if_refused()
-    largest_r_hat = r_hat(draws.x, draws.chain)
-    reasons = [verdict.reason] if verdict.reason else ranges or about_draws(integral, largest_r_hat)
-    arrays = integral.path, draws.x.mean(0), covariance(draws.x)
+    largest_r_hat = r_hat(x, chain)
+    reasons = [verdict.reason] if verdict.reason else [*(ranges or about_draws(integral, largest_r_hat))]
+    if verdict.reliable and settings.method == "auto" and not settings.n_proposal:
+        reasons += about_target(integral.mcse, settings)
+    arrays = integral.path, x.mean(0), covariance(x)
     for array in arrays:
         array.flags.writeable = False
     return BridgeResult(

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor import TensorType
 
 from pymc_bridge._compat import Model
 from pymc_bridge.errors import BridgeError
+from pymc_bridge.model.discrete.supports import is_discrete
 from pymc_bridge.model.families import (
     IMPROPER,
     added_steps,
@@ -42,10 +42,6 @@ class Audit:
 @compiler_lock()
 def audit(snapshot: Snapshot, potentials: Mapping[str, str] | None, improper: Iterable[str]) -> Audit:
     model = snapshot.model
-    if labelled := [rv for rv in model.basic_RVs if not isinstance(rv.type, TensorType)]:
-        raise BridgeError(
-            f"{quoted(labelled)} comes from pymc.dims, which is not supported. Use pm's own distributions."
-        )
     contents = {rv: ingredients(rv, model) for rv in model.basic_RVs}
     for rv in model.basic_RVs:
         _refuse_inexact_likelihood(rv, contents[rv], model)
@@ -97,13 +93,7 @@ def _refuse_broadcast_observations(snapshot: Snapshot) -> None:
 
 
 def _refuse_point_masses(rv: Variable, contents: set[str]) -> None:
-    if not rv.dtype.startswith("float"):
-        raise BridgeError(
-            f"{rv.name!r} is discrete, and bridge sampling needs continuous parameters. Sum it out with "
-            f"pymc_extras.marginalize(model, [{rv.name!r}]) or pm.Mixture, and sample that model. "
-            "If it imputes missing counts, drop those rows."
-        )
-    if contents & POINT_MASSES:
+    if contents & POINT_MASSES and not is_discrete(rv):
         raise point_mass_error(rv)
 
 

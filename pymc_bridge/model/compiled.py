@@ -3,7 +3,7 @@
 import inspect
 import threading
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,15 +13,20 @@ from typing import Any
 import numba
 import numpy as np
 from pymc.pytensorf import compile as compile_pymc
-from pytensor.graph import Variable
-from pytensor.graph.traversal import ancestors
+from pytensor.graph import Constant, Variable
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.link.numba import NumbaLinker
+from pytensor.scan.op import Scan
 
+from pymc_bridge.model.families import is_foreign
 from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.snapshot import Array
 
 # What a model's own checks and factorisations raise at a point outside its domain.
 DOMAIN_ERRORS = (ValueError, ArithmeticError, AssertionError)
+
+# The columns of a Cholesky factor for which each of its entries costs as much as one number of an elementwise op.
+CHOLESKY_SPEED = 50
 
 # Takes points, an input buffer that ends in the settings, an array to fill, and the counters
 # (next row, first column, length of the whole output).
@@ -50,6 +55,18 @@ def _variadic(jitted: Any) -> Any:
     return jitted if inspect.getfullargspec(jitted.py_func).varargs else numba.njit(lambda *args: jitted(*args))
 
 
+def _work(graphs: Sequence[Variable]) -> int:
+    total = 0
+    for node in toposort(graphs):
+        shapes = [[length or 1 for length in v.type.shape] for v in node.outputs if hasattr(v.type, "shape")]
+        total += sum(map(prod, shapes))
+        if isinstance(node.op, Scan) and isinstance(node.inputs[0], Constant):  # the number of steps
+            total += int(node.inputs[0].data) * _work(node.op.inner_outputs)
+        elif type(getattr(node.op, "core_op", None)).__name__ == "Cholesky":
+            total += prod(shapes[0]) * shapes[0][-1] // CHOLESKY_SPEED
+    return total
+
+
 @dataclass
 class RowFunction:
     """From one vector to another. It compiles on first use, so that it can be sent to another process as a graph."""
@@ -63,8 +80,12 @@ class RowFunction:
     @cached_property
     def work(self) -> int:
         """The numbers that one call computes: a measure of its cost that is the same on every run."""
-        computed = (v for v in ancestors([self.output]) if v.owner and hasattr(v.type, "shape"))
-        return sum(prod(length or 1 for length in variable.type.shape) for variable in computed)
+        return _work([self.output])
+
+    @cached_property
+    def runs_python(self) -> bool:
+        """Whether it holds a black box, whose cost is unknown."""
+        return any(v.owner and is_foreign(v.owner.op) for v in ancestors([self.output]))
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_fill": None}

@@ -46,10 +46,15 @@ class Bijection(NamedTuple):
 def bijections(
     snapshot: Snapshot, layout: Layout, log_densities: Mapping[Variable, Variable]
 ) -> Iterator[tuple[Variable, Bijection]]:
-    """Those of the variables that have one. They read the value variables of the parents."""
+    """Those of the variables that have one, and a log density of their own. They read the values of the parents."""
     model = snapshot.model
     for rv, shape in layout.shapes.items():
-        if not prod(shape) or added_steps(rv, model) or "circular" in transform_names(rv, model):
+        if (
+            rv not in log_densities
+            or not prod(shape)
+            or added_steps(rv, model)
+            or "circular" in transform_names(rv, model)
+        ):
             continue
         if family(rv) == "LKJCholeskyCov":
             if len(shape) == 1 and 1 < shape[0] <= MAX_LKJ_ENTRIES and transform_names(rv, model):

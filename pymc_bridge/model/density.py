@@ -14,6 +14,8 @@ from pytensor.graph import Variable, clone_replace
 
 from pymc_bridge.model.compiled import RowFunction
 from pymc_bridge.model.coordinates import Bijection, bijections
+from pymc_bridge.model.discrete.states import States
+from pymc_bridge.model.discrete.summation import Summation
 from pymc_bridge.model.layout import Layout
 from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.precision import widened
@@ -31,8 +33,8 @@ class Option(NamedTuple):
 class CompiledDensity:
     """The function reads a point; a switch, site precisions and site targets for each option; and any extra inputs.
 
-    It gives the log density and its gradient; for each option the variable in the coordinates that were not chosen,
-    and the prior's location and scale; and the log factors.
+    It gives the log density and its gradient; that of each discrete state; for each option the variable in the
+    coordinates that were not chosen, and the prior's location and scale; and the log factors.
     """
 
     function: RowFunction
@@ -40,15 +42,22 @@ class CompiledDensity:
     options: Sequence[Option]
     chosen: Sequence[Array | None]  # for each option that is switched on, its (2, element) sites
     extra_inputs: tuple[float, ...] = ()
+    states: States | None = None  # of the discrete variables
+    part: int = -1  # the one part of their sum that is kept, if it is not negative
 
     def at(self, *extra_inputs: float) -> "CompiledDensity":
         return replace(self, extra_inputs=extra_inputs)
+
+    def state_statistics(self, x: Array) -> Array:
+        assert self.states is not None
+        end = self._start(x, 0)
+        return self.states.statistics(self.function(x, self._settings, end - prod(self.states.shape), end))
 
     def choosing(self, chosen: Sequence[Array | None]) -> "CompiledDensity":
         return replace(self, chosen=chosen)
 
     def __call__(self, x: Array, with_gradient: bool = True) -> tuple[Array, Array]:
-        out = self.function(x, self._settings, 0, self._start(x, 0) if with_gradient else 1)
+        out = self.function(x, self._settings, 0, 1 + (with_gradient and self.has_gradient) * x.shape[1])
         return out[:, 0], out[:, 1:]
 
     def log_factors(self, x: Array) -> Array:
@@ -80,7 +89,7 @@ class CompiledDensity:
     def _start(self, x: Array, option: int) -> int:
         """Where an option's outputs begin."""
         earlier = sum(len(columns) * (1 + 2 * takes_sites) for columns, takes_sites in self.options[:option])
-        return 1 + self.has_gradient * x.shape[1] + earlier
+        return 1 + self.has_gradient * x.shape[1] + (prod(self.states.shape) if self.states else 0) + earlier
 
     @cached_property
     def _settings(self) -> Array:
@@ -92,14 +101,14 @@ class CompiledDensity:
             parts.append([switched and sites is not None])
             if takes_sites:
                 parts.append(np.zeros(2 * len(columns)) if sites is None else sites.ravel())
-        return np.concatenate([*parts, self.extra_inputs], dtype=float)
+        return np.concatenate([*parts, self.extra_inputs, [self.part] * bool(self.states)], dtype=float)
 
 
 @compiler_lock()
 def build_density(
     snapshot: Snapshot,
     layout: Layout,
-    log_factors: Mapping[Variable, Variable],
+    log_factors: Mapping[Variable, Variable] | Summation,
     compile_kwargs: Mapping[str, Any] | None = None,
     extra_inputs: Sequence[Variable] = (),
 ) -> CompiledDensity:
@@ -107,16 +116,23 @@ def build_density(
 
     `extra_inputs` are scalar data containers that stay inputs, so that one compilation serves every value of them.
     """
+    states, totals, part = None, [], []
+    if isinstance(log_factors, Summation):
+        states, totals, part = log_factors.states, [log_factors.totals], [pt.lscalar("part")]
+        log_factors = log_factors.log_factors(*part)
     offered = dict(bijections(snapshot, layout, log_factors))
 
     def build(offered: Mapping[Variable, Bijection]) -> CompiledDensity:
-        point, output, has_gradient = _graph(snapshot, layout, list(log_factors.values()), offered, extra_inputs)
+        point, output, has_gradient = _graph(
+            snapshot, layout, list(log_factors.values()), offered, totals, [*extra_inputs, *part]
+        )
         return CompiledDensity(
             RowFunction(point, output, compile_kwargs or {}),
             has_gradient,
             [Option(layout.columns([rv]), bool(bijection.moments)) for rv, bijection in offered.items()],
             [None] * len(offered),
             tuple(float(data.get_value()) for data in extra_inputs),
+            states,
         )
 
     density = build(offered)
@@ -129,6 +145,7 @@ def _graph(
     layout: Layout,
     log_factors: Sequence[Variable],
     offered: Mapping[Variable, Bijection],
+    totals: Sequence[Variable],
     extra_inputs: Sequence[Variable],
 ) -> tuple[Variable, Variable, bool]:
     n_settings = sum(1 + len(bijection.moments) * prod(layout.shapes[rv]) for rv, bijection in offered.items())
@@ -152,9 +169,11 @@ def _graph(
             values[value] = pt.specify_shape(switched, shape) if shape else switched
             log_jacobians.append(pt.switch(switch, log_jacobian, 0.0))
             by_option += [pt.switch(switch, mapped, inverse), *moments]
-    parts = [*by_option, *log_jacobians, *clone_replace(list(log_factors), values)]
+    graphs = clone_replace([*totals, *log_factors], values)
+    reported = [*graphs[: len(totals)], *by_option]
+    parts = [*reported, *log_jacobians, *graphs[len(totals) :]]
     parts = rewrite_pregrad(snapshot.freeze(widened(parts), keep=extra_inputs))
-    log_density = pt.add(*(part.sum() for part in parts[len(by_option) :]), np.float64(0))
+    log_density = pt.add(*(part.sum() for part in parts[len(reported) :]), np.float64(0))
     try:
         gradients = pt.grad(log_density, list(inputs.values()), disconnected_inputs="ignore")
     except (NullTypeGradError, NotImplementedError):

@@ -16,7 +16,7 @@ N_DRAWS, NO_DIFFERENCE = 8, 1e-3
 @compiler_lock()
 def distorted_factors(snapshot: Snapshot, sample: Sample) -> list[Variable]:
     """Those that overflow changes by more than a constant."""
-    known = ranges(list(snapshot.log_factors.values()), snapshot)
+    known = ranges(list(snapshot.log_factors.values()), snapshot, {})
     overflows = {
         variable
         for variable, (low, high, _) in known.items()

@@ -1,6 +1,6 @@
 """Interval arithmetic on a graph: bounds that hold for every element, at every value of its inputs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from itertools import product
 from typing import Any, NamedTuple
@@ -75,9 +75,9 @@ def op_name(node: Apply) -> str:
     return type(op).__name__
 
 
-def ranges(graphs: Sequence[Variable], snapshot: Snapshot) -> dict[Variable, Range]:
-    """For every variable that the graphs compute. An unknown op may give any number."""
-    found: dict[Variable, Range] = {}
+def ranges(graphs: Sequence[Variable], snapshot: Snapshot, given: Mapping[Variable, Range]) -> dict[Variable, Range]:
+    """For every variable that the graphs compute. An unknown op, and an input not `given`, may be any number."""
+    found = dict(given)
     with np.errstate(all="ignore"):
         for node in toposort(graphs):
             found |= {v: _of_input(v, snapshot) for v in node.inputs if v not in found}
@@ -113,6 +113,8 @@ def _of_output(node: Apply, inputs: list[Range]) -> Range:
         return _at_corners(name, inputs)
     if name in SELECTING or (name == "Cast" and node.outputs[0].dtype.startswith("float")):
         return inputs[0]
+    if name in ("Cast", "Floor", "Ceil"):
+        return Range() if is_bool else Range(np.floor(inputs[0].low), np.ceil(inputs[0].high))
     if name in ("AND", "OR") and is_bool:
         return _at_corners("Minimum" if name == "AND" else "Maximum", inputs)
     if name in ("EQ", "NEQ"):

@@ -9,7 +9,8 @@ import numpy as np
 from pytensor.graph import Variable
 
 from pymc_bridge.errors import BridgeError
-from pymc_bridge.model.layout import Layout
+from pymc_bridge.model.discrete.supports import is_discrete
+from pymc_bridge.model.layout import Layout, quoted
 from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.snapshot import Array, Snapshot
 from pymc_bridge.model.trace import Sample
@@ -67,6 +68,10 @@ def _reader(snapshot: Snapshot, layout: Layout) -> Callable[[str, Array], Array]
         names = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
         if name not in names:
             raise BridgeError(f"{name!r} is not among the model's variables {names}.")
+        if discrete := list(filter(is_discrete, snapshot.free_parents([model[name]]))):
+            raise BridgeError(
+                f"{name!r} rests on the discrete {quoted(discrete)}. Read `state_probability` in the result."
+            )
         return snapshot.vectorised(model.replace_rvs_by_values([model[name]]), shapes)
 
     def read(name: str, x: Array) -> Array:

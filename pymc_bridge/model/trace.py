@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from pytensor.graph import Variable
 
 from pymc_bridge._compat import Model, Trace, get_group
 from pymc_bridge.errors import BridgeError
+from pymc_bridge.model.discrete.supports import is_discrete
 from pymc_bridge.model.layout import Layout, flatten, quoted, unconstrain
 from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.snapshot import Array, Snapshot
@@ -35,6 +37,15 @@ class Sample:
     @property
     def rows(self) -> Array:
         return self.x.reshape(self.x.shape[0] * self.x.shape[1], self.layout.size)
+
+    @cached_property
+    def continuous(self) -> "Sample":
+        kept = [rv for rv in self.layout.shapes if not is_discrete(rv)]
+        return self if len(kept) == len(self.layout.shapes) else self.of(self.layout.of(kept))
+
+    @property
+    def chain_of_rows(self) -> Array:
+        return np.repeat(np.arange(len(self.x)), self.x.shape[1])
 
     def spread(self, n: int) -> Array:
         """The rows of `n` draws from all over the trace."""
@@ -91,8 +102,9 @@ def read_sample(trace: Trace, posterior: xr.Dataset, snapshot: Snapshot) -> Samp
     flat, layout = flatten(values)
     x = flat.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1)
     chains = posterior.get_index("chain").to_numpy()
-    _check_usable(x, layout)
-    return Sample(x, layout, constrained, chains, stored_log_density(trace, posterior))
+    sample = Sample(x, layout, constrained, chains, stored_log_density(trace, posterior))
+    _check_usable(sample.continuous.x, sample.continuous.layout)
+    return sample
 
 
 def _are_same_draws(stored: Array, ours: Array) -> bool:

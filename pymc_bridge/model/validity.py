@@ -10,6 +10,7 @@ from pytensor.graph import Variable, clone_replace
 from pytensor.graph.traversal import ancestors, toposort
 
 from pymc_bridge.model.compiled import DOMAIN_ERRORS
+from pymc_bridge.model.discrete.supports import supports
 from pymc_bridge.model.layout import Layout
 from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.ranges import Range, op_name, ranges
@@ -51,7 +52,7 @@ class Condition:
 
 @compiler_lock()
 def unproved_conditions(snapshot: Snapshot, factors: Sequence[Variable]) -> list[Condition]:
-    known = ranges([snapshot.log_factors[factor] for factor in factors], snapshot)
+    known = ranges([snapshot.log_factors[factor] for factor in factors], snapshot, supports(snapshot))
     return [condition for factor in factors if (condition := _unproved_condition(factor, snapshot, known))]
 
 
@@ -63,7 +64,7 @@ def _unproved_condition(factor: Variable, snapshot: Snapshot, known: Mapping[Var
     computed = of_parents & known.keys()
     is_strict = any(v.owner and op_name(v.owner) in FLAT_OPS for v in computed)
     checks = [node for node in toposort([graph]) if isinstance(node.op, CheckParameterValue)]
-    parts = (part for node in checks for condition in node.inputs[1:] for part in _conjuncts(condition))
+    parts = (part for node in checks for condition in node.inputs[1:] for part in conjuncts(condition))
     open_ = [part for part in parts if part in computed and not _is_proved(part, known, is_strict)]
     if own is not None and not all(known[variable].defined for variable in computed):
         random = [p for p in factor.owner.inputs if _is_float(p) and snapshot.free_parents([p])]
@@ -94,10 +95,10 @@ def _is_float(variable: Variable) -> bool:
     return str(getattr(variable.type, "dtype", "")).startswith("float")
 
 
-def _conjuncts(condition: Variable) -> Iterator[Variable]:
+def conjuncts(condition: Variable) -> Iterator[Variable]:
     if condition.owner is not None and op_name(condition.owner) in CONJUNCTIONS:
         for part in condition.owner.inputs:
-            yield from _conjuncts(part)
+            yield from conjuncts(part)
     else:
         yield condition
 

@@ -10,10 +10,11 @@ from pymc_bridge.core.diagnostics import Verdict, judge_prior
 from pymc_bridge.core.settings import Settings
 from pymc_bridge.messages import Code, Message
 from pymc_bridge.model.constants import missing_constants, ordering_constant
+from pymc_bridge.model.discrete.supports import is_discrete
 from pymc_bridge.model.families import family
 from pymc_bridge.model.layout import quoted
 from pymc_bridge.pipeline.measurement import constant_log_mass, failing_conditions, refuse_point_masses
-from pymc_bridge.pipeline.prior_mass import Cause, Part, integrate_prior, parts_of
+from pymc_bridge.pipeline.prior_mass import Cause, Part, integrate_prior, parts_of, summed_prior
 from pymc_bridge.pipeline.target import Target
 
 # A smaller log mass is rounding, and a smaller change of a hyperprior is not worth a warning.
@@ -40,7 +41,7 @@ def corrected(value: float, mcse: float, found: Sequence[Correction]) -> tuple[f
 def corrections(target: Target, settings: Settings, rng: np.random.Generator) -> list[Correction]:
     problem = target.problem
     snapshot, audit = problem.snapshot, problem.audit
-    doubtful = [rv for rv in target.layout.shapes if rv in audit.unproved or rv in audit.cut]
+    doubtful = [rv for rv in problem.joint.layout.shapes if rv in audit.unproved or rv in audit.cut]
     own = {rv: _own_constant(rv, target, rng) for rv in doubtful}
     causes: list[Cause] = [rv for rv in doubtful if own[rv] is None]
     causes += [*audit.prior_potentials, *failing_conditions(target, rng), *filter(None, [target.restriction])]
@@ -78,6 +79,10 @@ def _part_constant(part: Part, target: Target, settings: Settings, rng: np.rando
     if not part.rvs:
         value = sum(float(constant.sum()) for constant in target.problem.snapshot.evaluate(part.named))
         return Correction(f"constant {quoted(part.named)}", -value)
+    if all(map(is_discrete, part.rvs)):
+        return Correction(
+            f"prior mass of {quoted(part.named)}", -summed_prior(part, target), messages=list(_tilts(part))
+        )
     integral = integrate_prior(part, target, settings, rng)
     matters = abs(integral.log_marginal) > 5 * integral.mcse + NO_TILT and not part.restriction
     return Correction(

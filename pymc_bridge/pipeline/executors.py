@@ -1,6 +1,7 @@
 """Runs jobs and density batches on a `concurrent.futures.Executor`, or here if it fails."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
@@ -10,17 +11,17 @@ from itertools import islice
 from typing import Any, TypeVar
 
 import cloudpickle
-import numpy as np
 
 from pymc_bridge.core.density import Array, Evaluate
 from pymc_bridge.errors import BridgeError
+from pymc_bridge.pipeline.progress import progress_bar
 
 T = TypeVar("T")
 
 # Batches of a density, and whole jobs, that wait at the executor at one time.
 MAX_QUEUED_BATCHES, MAX_QUEUED_JOBS = 16, 64
-# A smaller batch takes less time to evaluate than to send.
-MIN_REMOTE_ELEMENTS = 4096
+# A batch is worth sending if it is this large, or would take this long here.
+MIN_REMOTE_ELEMENTS, MIN_REMOTE_SECONDS = 4096, 0.01
 
 
 def check_executor(executor: Any) -> None:
@@ -29,6 +30,16 @@ def check_executor(executor: Any) -> None:
             f"`executor` must have a submit method, and is {executor!r}. "
             "Pass a concurrent.futures.ProcessPoolExecutor or a Dask client, or leave it out."
         )
+
+
+def run_with_progress(
+    jobs: Iterable[Callable[[], T]], n_jobs: int, executor: Executor | None, description: str
+) -> Iterator[T | Exception]:
+    with progress_bar(description) as report:
+        report(0, n_jobs)
+        for n_finished, outcome in enumerate(run_all(jobs, executor), 1):
+            report(n_finished, n_jobs)
+            yield outcome
 
 
 def run_all(jobs: Iterable[Callable[[], T]], executor: Executor | None) -> Iterator[T | Exception]:
@@ -54,14 +65,19 @@ def run_all(jobs: Iterable[Callable[[], T]], executor: Executor | None) -> Itera
 
 
 def remote(evaluate: Evaluate, executor: Executor) -> Evaluate:
-    payload = cloudpickle.dumps(evaluate)
+    payload, seconds_per_row = cloudpickle.dumps(evaluate), [0.0]
+
+    def evaluate_here(x: Array, with_gradient: bool) -> tuple[Array, Array]:
+        start, result = time.perf_counter(), evaluate(x, with_gradient)
+        seconds_per_row[0] = (time.perf_counter() - start) / max(len(x), 1)
+        return result
 
     def evaluate_remotely(x: Array, with_gradient: bool) -> tuple[Array, Array]:
         future = None
-        if x.size >= MIN_REMOTE_ELEMENTS:
+        if x.size >= MIN_REMOTE_ELEMENTS or len(x) * seconds_per_row[0] > MIN_REMOTE_SECONDS:
             with suppress(Exception):  # each kind of pool has its own way to say that it is closed
                 future = executor.submit(_evaluate, payload, x, with_gradient)
-        return _result(future, lambda: evaluate(x, with_gradient))
+        return _result(future, lambda: evaluate_here(x, with_gradient))
 
     return evaluate_remotely
 
@@ -96,4 +112,4 @@ def _load(payload: bytes) -> Evaluate:
 
 def _evaluate(payload: bytes, x: Array, with_gradient: bool) -> tuple[Array, Array]:
     values, gradients = _load(payload)(x, with_gradient)
-    return values, gradients if with_gradient else np.empty((len(x), 0))
+    return values, gradients

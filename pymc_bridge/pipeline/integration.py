@@ -1,27 +1,42 @@
 """Hands a target to the core, with what the model's structure suggests."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from pymc_bridge.core.budget import integrate_within_limit
 from pymc_bridge.core.density import Array
 from pymc_bridge.core.draws import Draws
-from pymc_bridge.core.integrate import Integral, integrate
+from pymc_bridge.core.integrate import Integral
+from pymc_bridge.core.modes.parts import missed_parts
 from pymc_bridge.core.modes.search import ModeHints
 from pymc_bridge.core.settings import Settings
 from pymc_bridge.model import priors
 from pymc_bridge.model.swaps import candidate_swaps
 from pymc_bridge.pipeline.target import Target
 
-
-def integrate_target(target: Target, draws: Draws, settings: Settings, rng: np.random.Generator) -> Integral:
-    settings = replace(settings, work=target.work)
-    return integrate(draws, target.density, settings, mode_hints(target), rng, target.parameterisations)
+N_STATE_DRAWS = 256
 
 
-def mode_hints(target: Target) -> ModeHints:
-    return ModeHints(candidate_swaps(target.problem.snapshot, target.layout), partial(draw_starts, target))
+def integrate_target(
+    target: Target, draws: Draws | Callable[[int], Draws], settings: Settings, rng: np.random.Generator
+) -> Integral:
+    """`draws` are evaluated already, or are a function of the evaluations that they may take."""
+    settings = replace(settings, work=target.work, is_slow=target.is_slow)
+    draws_of = draws if callable(draws) else lambda at_most: draws
+    hints = ModeHints(candidate_swaps(target.problem.snapshot, target.layout), partial(draw_starts, target))
+    if target.compiled and target.compiled.states:
+        hints = replace(hints, seeds=_missed_states(target, draws_of(N_STATE_DRAWS).thinned(N_STATE_DRAWS), rng))
+    return integrate_within_limit(draws_of, target.density, settings, hints, rng, target.parameterisations)
+
+
+def _missed_states(target: Target, draws: Draws, rng: np.random.Generator) -> list[Array]:
+    compiled, statistics = target.compiled, target.density.statistics
+    assert compiled and compiled.states and statistics
+    shares = compiled.states.split(statistics(draws.x).mean(0)).parts
+    return missed_parts(draws, lambda part: target.density_of(replace(compiled, part=part)), shares, rng)
 
 
 def draw_starts(target: Target, n: int, rng: np.random.Generator) -> Array:

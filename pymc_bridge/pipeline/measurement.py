@@ -6,12 +6,15 @@ import numpy as np
 from pytensor.graph import Variable
 
 from pymc_bridge.core.density import Array
-from pymc_bridge.core.numerics.quadrature import log_integrals
+from pymc_bridge.core.diagnostics import NORMALISED_SUM
+from pymc_bridge.core.numerics.quadrature import LogFunction, log_integrals, log_sums
 from pymc_bridge.model.audit import point_mass_error
 from pymc_bridge.model.conditional import elementwise_density
+from pymc_bridge.model.discrete.supports import is_discrete, supports
 from pymc_bridge.model.families import ingredients
 from pymc_bridge.model.layout import constrain
 from pymc_bridge.model.priors import draw_prior, draw_starts, lineage, undrawable
+from pymc_bridge.model.snapshot import Snapshot
 from pymc_bridge.model.validity import FLAT_OPS, Condition, unproved_conditions
 from pymc_bridge.pipeline.target import Target
 
@@ -29,7 +32,7 @@ N_FORWARD_DRAWS = 1000
 
 def failing_conditions(target: Target, rng: np.random.Generator) -> Iterator[Condition]:
     """Those under which a distribution's parameters are invalid for some of the prior."""
-    snapshot, layout = target.problem.snapshot, target.layout
+    snapshot, layout = target.problem.snapshot, target.problem.joint.layout
     factors = [*snapshot.model.basic_RVs, *target.problem.audit.likelihood_potentials]
     suspects: dict[tuple[Variable, ...], Array] = {}
     for condition in unproved_conditions(snapshot, factors):
@@ -42,39 +45,52 @@ def failing_conditions(target: Target, rng: np.random.Generator) -> Iterator[Con
 
 def _points_without_density(target: Target, rvs: list[Variable], rng: np.random.Generator) -> Array:
     """Draws of the posterior, with some variables moved all over their prior."""
-    layout = target.layout
-    starts = draw_starts(target.problem.snapshot, target.sample.of(layout.of(rvs)), N_STARTS, rng)
-    centre = np.median(starts, 0)
-    x = target.sample.rows[target.sample.spread(2 * N_STARTS)]
+    joint, layout = target.problem.joint, target.problem.joint.layout
+    n_starts = min(N_STARTS // (4 if target.is_slow else 1), target.runtime.counter.remaining // 40)
+    starts = draw_starts(target.problem.snapshot, joint.of(layout.of(rvs)), n_starts, rng)
+    centre, x = np.median(starts, 0), joint.rows[joint.spread(2 * n_starts)]
     x[:, layout.columns(rvs)] = np.vstack([starts, centre + WIDENING * (starts - centre)])
-    return rng.permutation(x[np.isneginf(target.density.value(target.from_model(x)))])[:MAX_EXAMINED]
+    if discrete := list(filter(is_discrete, rvs)):  # the density is summed over those, and so shows no zero
+        x[n_starts:, layout.columns(discrete)] = x[:n_starts, layout.columns(discrete)]
+        return x[(x[:, layout.columns(discrete)] % 1 == 0).all(1)]
+    values = target.density.value(target.from_model(x[:, layout.columns(list(target.layout.shapes))]))
+    return rng.permutation(x[np.isneginf(values)])[: MAX_EXAMINED // (6 if target.is_slow else 1)]
 
 
 def constant_log_mass(rv: Variable, target: Target, rng: np.random.Generator) -> tuple[float, float] | None:
     """That of a prior with independent elements, and its error, if it is the same for all values of the parents."""
-    snapshot, sample = target.problem.snapshot, target.sample
+    snapshot, sample = target.problem.snapshot, target.problem.joint
     direct = snapshot.free_parents(rv.owner.inputs)
     parents = {parent: sample.constrained[parent][sample.spread(N_FROM_POSTERIOR)] for parent in direct}
     if direct:
-        layout = target.layout.of(lineage(direct, snapshot))
+        layout = sample.layout.of(lineage(direct, snapshot))
         starts = constrain(snapshot, layout, draw_starts(snapshot, sample.of(layout), N_FROM_PRIOR, rng), direct)
         parents = {parent: np.concatenate([parents[parent], starts[parent]]) for parent in direct}
     n_cases = len(parents[direct[0]]) if direct else 1
-    valid = target.layout.split(sample.rows[0])[rv]
+    valid = sample.layout.split(sample.rows[0])[rv]
     log_f = elementwise_density(rv, snapshot, parents, valid)
     if log_f is None:
         return None
     start = np.tile(valid.ravel(), n_cases)
-    values, errors = (part.reshape(n_cases, -1).sum(1) for part in log_integrals(log_f, start))
+    found = _log_totals(log_f, start, rv, snapshot)
+    values, errors = (part.reshape(n_cases, -1).sum(1) for part in found)
     if not (errors.max() < MAX_ERROR and np.ptp(values) < SAME_MASS * valid.size + 2 * errors.max()):
         return None
     return float(values[0]), float(errors[0])
 
 
+def _log_totals(log_f: LogFunction, start: Array, rv: Variable, snapshot: Snapshot) -> tuple[Array, Array]:
+    if not is_discrete(rv):
+        return log_integrals(log_f, start)
+    (totals,) = log_sums(log_f, start, [supports(snapshot)[snapshot.model.rvs_to_values[rv]][:2]])
+    # The sum is too coarse to give a constant, which the part's own sum then does.
+    return 0 * start, np.where(np.abs(totals) < NORMALISED_SUM, 0, np.inf)
+
+
 def refuse_point_masses(rv: Variable, target: Target, rng: np.random.Generator) -> None:
     """Forward draws share no code with the density, and show a point mass as ties."""
     snapshot = target.problem.snapshot
-    if not ingredients(rv, snapshot.model) & FLAT_OPS or undrawable([rv], snapshot):
+    if is_discrete(rv) or not ingredients(rv, snapshot.model) & FLAT_OPS or undrawable([rv], snapshot):
         return
     fixed = {parent: target.sample.constrained[parent][0] for parent in snapshot.free_parents(rv.owner.inputs)}
     x = np.sort(draw_prior(snapshot, target.layout.of([rv]), N_FORWARD_DRAWS, rng, fixed), axis=0)

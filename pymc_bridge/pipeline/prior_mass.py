@@ -1,6 +1,6 @@
 """The mass of one part of a prior, which is bridged just as the posterior is."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -11,15 +11,18 @@ from pymc_bridge.core.diagnostics import is_improper
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.integrate import Integral
 from pymc_bridge.core.numerics import hmc
-from pymc_bridge.core.settings import Settings
+from pymc_bridge.core.settings import MAX_BUDGET, Settings
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.model.density import build_density
+from pymc_bridge.model.discrete.summation import Summation, sum_out
+from pymc_bridge.model.discrete.supports import is_discrete, supports
 from pymc_bridge.model.layout import quoted
 from pymc_bridge.model.priors import draw_prior, independent_parts, lineage, undrawable
 from pymc_bridge.model.restriction import Restriction
 from pymc_bridge.model.snapshot import Snapshot
 from pymc_bridge.model.validity import Condition
 from pymc_bridge.pipeline.integration import integrate_target
+from pymc_bridge.pipeline.problem import Problem
 from pymc_bridge.pipeline.target import Target
 
 N_PRIOR_DRAWS, MIN_PRIOR_DRAWS = 2400, 400
@@ -58,13 +61,33 @@ def parts_of(causes: Sequence[Cause], snapshot: Snapshot) -> list[Part]:
     return [Part(group, lineage([graph for cause in group for graph in _reads(cause)], snapshot)) for group in groups]
 
 
-def prior_target(posterior: Target, part: Part) -> Target:
-    problem, layout = posterior.problem, posterior.layout.of(part.rvs)
+def _log_factors(problem: Problem, part: Part) -> Mapping[Variable, Variable] | Summation:
+    snapshot, joint = problem.snapshot, problem.joint.of(problem.joint.layout.of(part.rvs))
     own = [*part.rvs, *(p for p in problem.audit.prior_potentials if p in part.causes)]
-    factors = {factor: problem.snapshot.log_factors[factor] for factor in own}
+    factors = {factor: snapshot.log_factors[factor] for factor in own}
     factors |= {condition.holds: condition.log_indicator for condition in part.conditions}
-    compiled = build_density(problem.snapshot, layout, factors, problem.declarations.compile_kwargs)
-    return Target(problem, problem.sample.of(layout), compiled, posterior.runtime, part.restriction)
+    bounds = supports(snapshot)
+    if endless := [
+        rv for rv in filter(is_discrete, part.rvs) if np.isinf(bounds[snapshot.model.rvs_to_values[rv]][:2]).any()
+    ]:
+        raise BridgeError(
+            f"The prior with {quoted(part.named)} cannot be normalised, since it depends on {quoted(endless)}, "
+            "whose values have no end. Bound that with pm.Truncated."
+        )
+    return sum_out(snapshot, factors, joint, np.inf) or factors
+
+
+def summed_prior(part: Part, target: Target) -> float:
+    """The log mass of a part whose variables are all discrete."""
+    summation = _log_factors(target.problem, part)
+    assert isinstance(summation, Summation)
+    return float(sum(terms.sum() for terms in target.problem.snapshot.evaluate(list(summation.log_factors().values()))))
+
+
+def prior_target(posterior: Target, part: Part) -> Target:
+    problem, layout = posterior.problem, posterior.layout.of([rv for rv in part.rvs if not is_discrete(rv)])
+    compiled = build_density(problem.snapshot, layout, _log_factors(problem, part), problem.declarations.compile_kwargs)
+    return Target(problem, problem.sample.of(layout), compiled, posterior.runtime.apart(), part.restriction)
 
 
 def prior_draws(part: Part, prior: Target, rng: np.random.Generator) -> Draws:
@@ -94,7 +117,7 @@ def integrate_prior(part: Part, target: Target, settings: Settings, rng: np.rand
     draws = prior_draws(part, prior, rng)
     if is_improper(draws, prior.density, np.arange(draws.size)):
         raise BridgeError(f"{cannot}: it is improper. Use a proper prior, or name it in `improper`.")
-    settings = replace(settings, method="auto", target_mcse=settings.target_mcse / 2)
+    settings = replace(settings, method="auto", target_mcse=settings.target_mcse / 2, max_evaluations=MAX_BUDGET)
     too_hard = BridgeError(f"{cannot}: its shape is too hard to integrate. Use pm.Truncated or a built-in prior.")
     try:
         integral = integrate_target(prior, draws, settings, rng)

@@ -15,6 +15,8 @@ from pymc_bridge.model.arguments import resolve_model, sampled_posterior
 from pymc_bridge.model.audit import Audit, audit
 from pymc_bridge.model.bambi import BambiDetails
 from pymc_bridge.model.data import as_fitted
+from pymc_bridge.model.dims import with_plain_tensors
+from pymc_bridge.model.discrete.supports import is_discrete
 from pymc_bridge.model.layout import flatten
 from pymc_bridge.model.overflow import distorted_factors
 from pymc_bridge.model.snapshot import Snapshot
@@ -32,10 +34,14 @@ class Problem:
     snapshot: Snapshot
     audit: Audit
     observed: Sequence[Observed]
-    sample: Sample
+    joint: Sample  # of all free variables
     declarations: Declarations
     posterior: xr.Dataset | None  # as the sampler drew it
     bambi: BambiDetails
+
+    @property
+    def sample(self) -> Sample:
+        return self.joint.continuous
 
     @property
     def n_parameters(self) -> int:
@@ -46,12 +52,12 @@ class Problem:
         """Of the user's chains on the scale of the trace, as in `az.summary`."""
         n_chains, n_draws, _ = self.sample.x.shape
         chain = np.repeat(np.arange(n_chains), n_draws)
-        return r_hat(flatten(self.sample.constrained)[0], chain)
+        return r_hat(flatten({rv: self.sample.constrained[rv] for rv in self.sample.layout.shapes})[0], chain)
 
     @cached_property
     def distorted(self) -> list[Variable]:
         """The factors that the sampler saw wrongly, through overflow."""
-        return distorted_factors(self.snapshot, self.sample)
+        return distorted_factors(self.snapshot, self.joint)
 
     @property
     def log_jacobian(self) -> float:
@@ -61,7 +67,7 @@ class Problem:
     def with_model(self, snapshot: Snapshot) -> "Problem":
         """Another model of the same parameters, as far as is needed to tell whether it has the same observations."""
         findings = audit(snapshot, self.declarations.potentials, self.declarations.improper)
-        observed = _observed(snapshot, findings, self.sample, self.declarations, self.bambi)
+        observed = _observed(snapshot, findings, self.joint, self.declarations, self.bambi)
         return replace(self, snapshot=snapshot, audit=findings, observed=observed)
 
 
@@ -69,9 +75,13 @@ def prepare(trace: Trace, model: Any = None, declarations: Declarations = Declar
     """From the arguments of a public function."""
     pymc_model = resolve_model(trace, model)
     posterior = sampled_posterior(trace, model) if pymc_model.free_RVs else None
-    pymc_model = without_unused(pymc_model, posterior)
-    snapshot, posterior = as_fitted(trace, pymc_model, posterior), posterior if pymc_model.free_RVs else None
-    return assemble(trace, posterior, snapshot, declarations.resolved([pymc_model]), BambiDetails.of(model))
+    has_discrete = any(map(is_discrete, pymc_model.free_RVs))
+    fitted = with_plain_tensors(as_fitted(trace, pymc_model, posterior))
+    snapshot = Snapshot(without_unused(fitted.model, posterior), fitted.overrides)
+    posterior = posterior if snapshot.model.free_RVs else None
+    problem = assemble(trace, posterior, snapshot, declarations.resolved([pymc_model]), BambiDetails.of(model))
+    # The sampler's log density is then of the joint states, and of only part of each step.
+    return replace(problem, joint=replace(problem.joint, stored_log_density=None)) if has_discrete else problem
 
 
 def assemble(

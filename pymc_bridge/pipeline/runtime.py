@@ -1,26 +1,25 @@
 """What an estimate runs on: its seed, threads, executor and progress bar."""
 
 import os
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
-from rich.progress import Progress
 from threadpoolctl import ThreadpoolController
 
-from pymc_bridge.core.density import Density, Evaluate, EvaluationCounter
+from pymc_bridge.core.counter import EvaluationCounter, Paced
+from pymc_bridge.core.density import Array, Density, Evaluate
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.pipeline.executors import MAX_QUEUED_BATCHES, check_executor, remote
+from pymc_bridge.pipeline.progress import progress_bar, showing_progress
 
 Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 N_THREADS = min(os.cpu_count() or 1, 4)
-# Seconds before a progress bar appears. Most runs are over by then.
-PROGRESS_DELAY = 1.0
 
 
 @dataclass(frozen=True)
@@ -28,10 +27,24 @@ class Runtime:
     counter: EvaluationCounter
     executor: Executor | None
 
-    def density(self, evaluate: Evaluate, has_gradient: bool) -> Density:
-        if self.executor is None:
-            return Density(evaluate, has_gradient, N_THREADS, self.counter)
-        return Density(remote(evaluate, self.executor), has_gradient, MAX_QUEUED_BATCHES, self.counter)
+    def density(self, evaluate: Evaluate, has_gradient: bool, workers: int = N_THREADS) -> Density:
+        if self.executor is not None:
+            evaluate, workers = remote(evaluate, self.executor), MAX_QUEUED_BATCHES
+        return Density(Paced(evaluate, self.counter), has_gradient, workers, self.counter)
+
+    def counted(self, function: Callable[..., Array]) -> Callable[..., Array]:
+        """For another function of points that costs an evaluation of the density at each."""
+        paced = Paced(function, self.counter)
+
+        def call(x: Array, *arguments: Any) -> Array:
+            self.counter.charge(len(x))
+            return paced(x, *arguments)
+
+        return call
+
+    def apart(self) -> "Runtime":
+        """With a count of its own, for a density that holds no likelihood."""
+        return Runtime(EvaluationCounter(self.counter.report), self.executor)
 
 
 def generator(random_seed: Seed) -> np.random.Generator:
@@ -50,17 +63,10 @@ def _libraries() -> ThreadpoolController:
 def running(progressbar: bool = False, executor: Executor | None = None) -> Iterator[Runtime]:
     """Limits BLAS to one thread, since the density has its own, and silences overflow in far tails."""
     check_executor(executor)
-    progress, start = Progress(transient=True, redirect_stdout=False, redirect_stderr=False), time.monotonic()
-    task = progress.add_task("Bridge sampling")
-
-    def report(done: int, planned: int) -> None:
-        if progressbar and time.monotonic() - start > PROGRESS_DELAY:
-            progress.update(task, completed=done, total=planned + 1)
-            progress.start()
-
-    try:
-        with _libraries().limit(limits=1), np.errstate(all="ignore"):
-            yield Runtime(EvaluationCounter(report), executor)
-    finally:
-        if progress.live.is_started:
-            progress.stop()
+    with (
+        showing_progress(progressbar),
+        progress_bar("Evaluations") as report,
+        _libraries().limit(limits=1),
+        np.errstate(all="ignore"),
+    ):
+        yield Runtime(EvaluationCounter(report), executor)

@@ -1,33 +1,42 @@
 """The density that the core integrates: a problem's posterior, or part of its prior."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from pytensor.graph import Variable
 
 from pymc_bridge.core.coordinates.bounds import Bounds
 from pymc_bridge.core.coordinates.offered import Parameterisation, Parameterisations
+from pymc_bridge.core.counter import Paced
 from pymc_bridge.core.density import Array, Density
-from pymc_bridge.core.draws import Draws
+from pymc_bridge.core.draws import Draws, evenly
+from pymc_bridge.core.settings import MAX_FRUGAL_SIZE, SLOW_WORK
 from pymc_bridge.model.density import CompiledDensity, build_density
-from pymc_bridge.model.inference import fixed_log_likelihood
+from pymc_bridge.model.discrete.states import States
+from pymc_bridge.model.discrete.summation import Summation, sum_out
 from pymc_bridge.model.layout import Layout
 from pymc_bridge.model.restriction import Restriction
 from pymc_bridge.model.trace import Sample
 from pymc_bridge.pipeline.problem import Problem
 from pymc_bridge.pipeline.runtime import Runtime
 
+# Where a discrete variable has too many values to sum them all, the sum extends this many ranges beyond its draws.
+FIRST_REACH = 1.0
+N_VERIFIED, SAME_DENSITY = 24, 1e-6
+
 
 @dataclass(frozen=True)
 class Target:
-    """Some of a model's variables as one real vector, with each periodic one held to a single period."""
+    """Some of a model's continuous variables as one real vector, with each periodic one held to a single period."""
 
     problem: Problem
     sample: Sample
     compiled: CompiledDensity | None  # None without free parameters
     runtime: Runtime
     restriction: Restriction | None = None
+    reach: float = FIRST_REACH
 
     @property
     def layout(self) -> Layout:
@@ -41,7 +50,7 @@ class Target:
     @cached_property
     def density(self) -> Density:
         assert self.compiled is not None
-        return self._density(self.compiled)
+        return self.density_of(self.compiled)
 
     @property
     def parameterisations(self) -> Parameterisations:
@@ -50,41 +59,88 @@ class Target:
 
         def build(chosen: Sequence[Array | None]) -> Parameterisation:
             own = compiled.choosing(chosen)
-            return Parameterisation(self._density(own), lambda x: self.from_model(own.from_model(bounds.constrain(x))))
+            convert = self.runtime.counted(own.from_model)
+            return Parameterisation(self.density_of(own), lambda x: self.from_model(convert(bounds.constrain(x))))
 
-        return Parameterisations(
-            compiled.options, lambda x, option: compiled.prior_moments(bounds.constrain(x), option), build
-        )
+        moments = self.runtime.counted(compiled.prior_moments)
+        return Parameterisations(compiled.options, lambda x, option: moments(bounds.constrain(x), option), build)
 
-    def _density(self, compiled: CompiledDensity) -> Density:
-        density = replace(self.runtime.density(compiled, compiled.has_gradient), log_factors=compiled.log_factors)
+    def density_of(self, compiled: CompiledDensity) -> Density:
+        density = self.runtime.density(compiled, compiled.has_gradient)
+        density.log_factors = Paced(compiled.log_factors, self.runtime.counter)
+        density.statistics = self.runtime.counted(compiled.state_statistics) if compiled.states else None
         if self.restriction:
             holds = self.restriction.test(self.layout)
             density = density.within(lambda x: holds(compiled.to_model(x)))
         return self.bounds.unconstrained(density)
+
+    @cached_property
+    def summation(self) -> Summation | None:
+        """That of the whole model's discrete variables."""
+        return sum_out(self.problem.snapshot, self.problem.snapshot.log_factors, self.problem.joint, self.reach)
+
+    @property
+    def states(self) -> States | None:
+        return self.compiled.states if self.compiled else self.summation.states if self.summation else None
 
     @property
     def work(self) -> int:
         return self.compiled.function.work if self.compiled else 0
 
     @property
+    def is_slow(self) -> bool:
+        is_costly = self.compiled is not None and (self.compiled.function.runs_python or self.work > SLOW_WORK)
+        return is_costly and self.layout.size <= MAX_FRUGAL_SIZE
+
+    @property
     def log_factors_at_a_draw(self) -> Array:
         if self.compiled is None:
-            return fixed_log_likelihood(self.problem.snapshot)
-        return self.compiled.log_factors(self.sample.rows[:1])[0]
+            factors = self.summation.log_factors() if self.summation else self.problem.snapshot.log_factors
+            return np.concatenate([np.zeros(0), *map(np.ravel, self.problem.snapshot.evaluate(list(factors.values())))])
+        return self.runtime.counted(self.compiled.log_factors)(self.sample.rows[:1])[0]
 
     @cached_property
     def draws(self) -> Draws:
         """The user's."""
-        return Draws.of_chains(self.from_model(self.sample.x), self.density)
+        return Draws.of_rows(self.from_model(self.sample.rows), self.sample.chain_of_rows, self.density)
+
+    def some_draws(self, at_most: int) -> Draws:
+        """As many as so many evaluations give. The sampler's own log densities are free, if they prove to be ours."""
+        x, chain, stored = self.from_model(self.sample.rows), self.sample.chain_of_rows, self.stored_log_density
+        if at_most >= len(x):
+            return self.draws
+        if stored is not None:
+            rows = evenly(len(x), N_VERIFIED)
+            ours = self.density.value(x[rows])
+            for sign in (1, -1):
+                if np.ptp(gaps := ours - sign * stored[rows] - self.bounds.log_jacobian(x[rows])) < SAME_DENSITY:
+                    return Draws(x, sign * stored + gaps.mean() + self.bounds.log_jacobian(x), None, chain)
+        return Draws.of_some_rows(x, chain, self.density, at_most)
+
+    @property
+    def stored_log_density(self) -> Array | None:
+        """The sampler's, without the Jacobian of periodic variables."""
+        stored = self.sample.stored_log_density
+        return None if stored is None or not np.isfinite(stored).all() or self.problem.distorted else stored
 
     def from_model(self, x: Array) -> Array:
         """From PyMC's unconstrained values to points of the density."""
         return self.bounds.unconstrain(self.bounds.wrap(x))
 
 
-def posterior_target(problem: Problem, runtime: Runtime, compiled: CompiledDensity | None = None) -> Target:
-    if compiled is None and problem.n_parameters:
+def posterior_target(
+    problem: Problem, runtime: Runtime, extra_inputs: Sequence[Variable] = (), reach: float = FIRST_REACH
+) -> Target:
+    compiled = None
+    if problem.n_parameters:
         snapshot, options = problem.snapshot, problem.declarations.compile_kwargs
-        compiled = build_density(snapshot, problem.sample.layout, snapshot.log_factors, options)
-    return Target(problem, problem.sample, compiled, runtime)
+        factors = sum_out(snapshot, snapshot.log_factors, problem.joint, reach, extra_inputs) or snapshot.log_factors
+        compiled = build_density(snapshot, problem.sample.layout, factors, options, extra_inputs)
+    return Target(problem, problem.sample, compiled, runtime, reach=reach)
+
+
+def target_with(problem: Problem, runtime: Runtime, compiled: CompiledDensity | None) -> Target:
+    """A posterior whose density may have been built already."""
+    return (
+        posterior_target(problem, runtime) if compiled is None else Target(problem, problem.sample, compiled, runtime)
+    )

@@ -3,14 +3,20 @@
 import numpy as np
 
 from pymc_bridge.core.diagnostics import cut_by_rounding, is_improper, matches_stored_density
+from pymc_bridge.core.draws import Draws, evenly
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.model.data import restored_names
 from pymc_bridge.model.layout import quoted
 from pymc_bridge.pipeline.target import Target
 
 
-def check_draws(target: Target) -> None:
-    problem, draws, layout = target.problem, target.draws, target.layout
+def check_draws(target: Target, at_most: int | None = None) -> Draws:
+    """Gives those that were checked, for at most so many evaluations."""
+    problem, layout, draws = (
+        target.problem,
+        target.layout,
+        target.draws if at_most is None else target.some_draws(at_most),
+    )
     improper = [rv for rv in problem.audit.improper if rv in layout.shapes]
     if improper and is_improper(draws, target.density, layout.columns(improper)):
         raise BridgeError(
@@ -29,15 +35,17 @@ def check_draws(target: Target) -> None:
             f"The model gives {np.sum(~np.isfinite(draws.log_density))} of the draws no density, so they are not "
             "from its posterior. Pass the model that the trace was sampled from."
         )
-    _check_stored_density(target)
+    _check_stored_density(target, draws)
+    return draws
 
 
-def _check_stored_density(target: Target) -> None:
-    stored, draws = target.sample.stored_log_density, target.draws
-    if stored is None or not np.isfinite(stored).all() or target.problem.distorted:
+def _check_stored_density(target: Target, draws: Draws) -> None:
+    stored = target.stored_log_density
+    if stored is None:
         return
-    # The sampler did not have the Jacobian of periodic variables.
-    if not matches_stored_density(draws.log_density - target.bounds.log_jacobian(draws.x), stored):
+    if not matches_stored_density(
+        draws.log_density - target.bounds.log_jacobian(draws.x), stored[evenly(len(stored), len(draws))]
+    ):
         changed = restored_names(target.problem.snapshot)
         hint = (
             f" (the trace's copy of {quoted(changed)} is not what was fitted, as when it is sliced)" if changed else ""

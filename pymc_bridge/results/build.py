@@ -13,8 +13,10 @@ from pymc_bridge.core.integrate import Integral
 from pymc_bridge.core.settings import Settings
 from pymc_bridge.messages import Code, Message
 from pymc_bridge.model.digest import model_digest
+from pymc_bridge.model.discrete.supports import is_discrete
 from pymc_bridge.model.layout import quoted
 from pymc_bridge.pipeline.corrections import Correction, corrected
+from pymc_bridge.pipeline.exact import Exact
 from pymc_bridge.pipeline.messages import about_draws, about_nan, about_overflow, about_target
 from pymc_bridge.pipeline.problem import Problem
 from pymc_bridge.pipeline.target import Target
@@ -31,9 +33,8 @@ DEFAULT_PRIORS = Message(
 
 
 def build_result(
-    target: Target, integral: Integral | float, found: Sequence[Correction], settings: Settings, trace: Trace
+    target: Target, integral: Integral | Exact, found: Sequence[Correction], settings: Settings, trace: Trace
 ) -> xr.Dataset:
-    """`integral` is a number where the model has no free parameters."""
     problem, correction = target.problem, float(sum(c.value for c in found))
     verdicts, messages = [c.verdict for c in found], [message for c in found for message in c.messages]
     if isinstance(integral, Integral):
@@ -45,7 +46,7 @@ def build_result(
             [*_messages(integral, problem.r_hat, mcse, settings, found), *messages],
         )
     else:
-        total, mcse = corrected(integral, 0.0, found)
+        total, mcse = corrected(integral.log_marginal, 0.0, found)
         attrs = {"method": "exact", "proposal": "none"}
         details = xr.Dataset({"converged": True, "n_iter": 0, "n_modes": 1, "unvisited_share": 0.0})
     verdicts += [diagnostics.judge_likelihood(o.outcomes.log_mass, o.name) for o in problem.observed]
@@ -82,6 +83,8 @@ def _assumptions(problem: Problem) -> Iterator[str]:
     unchecked = [problem.snapshot.model[o.name] for o in problem.observed if np.isnan(o.outcomes.log_mass)]
     if written := [*unchecked, *audit.likelihood_potentials]:
         yield f"The constants of {quoted(written)} could not be checked, and are taken as written."
+    if discrete := list(filter(is_discrete, problem.joint.layout.shapes)):
+        yield f"The discrete {quoted(discrete)} {'was' if len(discrete) == 1 else 'were'} summed out."
     if audit.periodic:
         yield f"{quoted(audit.periodic)} was integrated over one period."
 

@@ -5,11 +5,14 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import xarray as xr
+
 from pymc_bridge.results.group import describe, read
 from pymc_bridge.text.markup import Text
 from pymc_bridge.text.numbers import with_error
 
 WIDTH, LABEL_WIDTH = 100, 25
+N_STATES = 3
 
 
 class Summary(Text):
@@ -30,14 +33,15 @@ def summary(result: Any) -> str:
     str
         It shows as it is at a prompt and in a notebook. In a script, print it.
     """
+    result = read(result)
     lines = (
         textwrap.fill(text, WIDTH, initial_indent=label.ljust(LABEL_WIDTH), subsequent_indent=" " * LABEL_WIDTH)
-        for label, text in _entries(describe(read(result)))
+        for label, text in _entries(describe(result), result)
     )
     return Summary("\n".join(lines))
 
 
-def _entries(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def _entries(found: Mapping[str, Any], result: xr.Dataset) -> Iterator[tuple[str, str]]:
     exact = found["method"] == "exact"
     value = with_error(found["log_marginal_likelihood"], found["mcse"])
     yield "Log marginal likelihood", value + (" (exact)" if exact else " (Monte Carlo standard error)")
@@ -51,6 +55,11 @@ def _entries(found: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if found["improper"]:
         yield "Improper priors", f"{', '.join(found['improper'])}: compare only with models that share them"
     yield from (("Note", note) for note in found["notes"])
+    if "state_probability" in result:
+        states = result[["state_probability"]].to_dataframe().sort_values("state_probability", ascending=False)
+        for name, own in states.groupby("state_variable", sort=False):
+            likeliest = own[["state_value", "state_probability"]][:N_STATES].itertuples(index=False)
+            yield "Posterior probability", ", ".join(f"{name} = {value}: {p:.3g}" for value, p in likeliest)
     if exact:
         return
     given = f"your {found['n_chains']} x {found['n_draws']:,}"

@@ -12,7 +12,7 @@ from pymc_bridge.core.density import Density
 from tests.known import CORE, SHAPE, assert_right, beside_core, compute, core_trace, rngs
 from tests.test_closed_forms import Doubled
 
-pytestmark = pytest.mark.filterwarnings("ignore:Poor draws")
+pytestmark = pytest.mark.filterwarnings("ignore:Poor draws", "ignore:Unvisited range")
 
 
 def scales_above_the_neck(rng, shape=SHAPE):

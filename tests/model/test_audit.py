@@ -1,6 +1,5 @@
 import numpy as np
 import pymc as pm
-import pymc.dims as pmd
 import pytest
 
 import pymc_bridge as pb
@@ -15,21 +14,18 @@ PATH = np.eye(4, k=1, dtype=int) + np.eye(4, k=-1, dtype=int)
         (lambda: pm.Flat("x"), "'x' has an improper"),
         (lambda: pm.HalfFlat("x"), "'x' has an improper"),
         (lambda: pm.AR("x", [0.5], init_dist=pm.Flat.dist(), steps=2), "'x' has an improper"),
-        (lambda: pm.Poisson("x", 2), "'x' is discrete.*marginalize"),
         (lambda: pm.Censored("x", pm.Normal.dist(), lower=0, upper=None), "'x' has a point mass"),
         (lambda: pm.HurdleGamma("x", 0.5, 2, 1), "'x' has a point mass"),
         (lambda: pm.Normal("x", observed=[0.1], total_size=9), "'x' uses Minibatch"),
         (lambda: pm.Normal("x", observed=pm.Minibatch(np.zeros(9), batch_size=3)), "'x' uses Minibatch"),
-        (lambda: pm.Poisson("x", 2, observed=np.ma.masked_less([1, -1], 0)), "'x_unobserved' is discrete"),
         (lambda: pm.Dirichlet("x", [1, 1], default_transform=None), "'x' has no transform"),
         (lambda: pm.ZeroSumNormal("x", shape=3, default_transform=None), "'x' has no transform"),
-        (lambda: pmd.Normal("x"), "'x' comes from pymc.dims"),
         (lambda: pm.Simulator("x", lambda rng, size: rng.normal(size=size), observed=[0.1]), "'x' is a Simulator"),
     ],
 )
 def test_refused(construct, cause):
     with pytest.raises(pb.BridgeError, match=cause):
-        compute(core_trace(x=np.ones(SHAPE), x_unobserved=np.ones((*SHAPE, 1))), beside_core(construct))
+        compute(core_trace(x=np.ones(SHAPE)), beside_core(construct))
 
 
 def test_missing_term_that_depends_on_a_parameter_is_refused():

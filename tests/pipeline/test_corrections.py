@@ -105,20 +105,6 @@ def test_improper_priors_must_be_shared(t_test):
         pb.compare(results, improper=["log_sigma"], check_data=False)
 
 
-def test_marginalised_discrete_parameter():
-    from pymc_extras import marginalize
-
-    with pm.Model() as model:
-        pm.Normal("y", pm.Normal("mu") + 2 * pm.Bernoulli("jump", 0.3), 1, observed=0.7)
-    model = marginalize(model, ["jump"])
-    try:
-        model.logp()
-    except AttributeError:
-        pytest.skip("this pymc-extras cannot marginalise on this PyMC")
-    exact = np.log(stats.norm.pdf(0.7, [0, 2], 2**0.5) @ [0.7, 0.3])
-    assert_right(compute(known.sample(model), model), exact)
-
-
 def test_improper_custom_prior_is_refused():
     with pm.Model() as model:
         pm.Normal("y", pm.CustomDist("mu", logp=lambda value: 0 * value), 1, observed=0.7)

@@ -1,5 +1,6 @@
 """The default estimator: choose a proposal, take draws of our own if it needs them, size the run, and bridge."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -9,11 +10,13 @@ from pymc_bridge.core.bridge.job import Job, Run
 from pymc_bridge.core.bridge.rounds import own_draws
 from pymc_bridge.core.chains import Chains
 from pymc_bridge.core.coordinates.funnels import Funnel
+from pymc_bridge.core.counter import OutOfEvaluationsError
 from pymc_bridge.core.diagnostics import TRUSTED_WEIGHT, judge, trusts_draws
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.modes.search import Search
-from pymc_bridge.core.proposals.candidates import MAX_MIXTURE_DRAWS, candidates
+from pymc_bridge.core.proposals.candidates import MAX_MIXTURE_DRAWS, Candidate, candidates
 from pymc_bridge.core.proposals.pilot import Pilot, fit_without, run_pilots
+from pymc_bridge.core.proposals.proposal import Proposal
 
 MIN_HELD_OUT = 400
 # The share of a run that goes to new draws for its posterior side.
@@ -35,10 +38,8 @@ def adaptive_bridge(draws: Draws, search: Search, job: Job) -> Run:
     search.explore(draws, best.proposal, best.estimate.log_marginal, error, overlap)
     trusted = trusts_draws(best.estimate.overlap, best.unit_variance, len(best.proposal.globals), job.has_funnel)
     if trusted and not (search.seeds or best.estimate.diagnostics.suspects_draws):
-        run = _cross_fitted_run(best, draws, job)
-        found, largest_weight = run.estimate.diagnostics, run.estimate.weights.largest_share * run.estimate.n_points
-        confirmed = judge(found, of_user_draws=True).reliable and largest_weight < TRUSTED_WEIGHT
-        if (confirmed and not found.suspects_draws) or not found.converged:
+        run = cross_fitted_run(best.candidate, best.proposal, draws, _n_points(best, job), job)
+        if confirms_draws(run) or not run.estimate.diagnostics.converged:
             return run
     if search.seeds:
         seen = Draws.joined([draws, *search.seed_draws(MAX_MIXTURE_DRAWS)])
@@ -46,7 +47,8 @@ def adaptive_bridge(draws: Draws, search: Search, job: Job) -> Run:
     pilot, training, chains = own_draws(pilots, draws, search, job)
     run = _run_on_own_draws(pilot, training, chains, job)
     if run.estimate.diagnostics.suspects_draws and job.remaining > 4 * settings.min_evaluations:
-        run = _run_on_own_draws(*own_draws([pilot], run.draws, search, job), job)
+        with suppress(OutOfEvaluationsError):
+            run = _run_on_own_draws(*own_draws([pilot], run.draws, search, job), job)
     return run
 
 
@@ -68,12 +70,17 @@ def _n_points(pilot: Pilot, job: Job) -> int:
     return settings.n_proposal or int(min(settings.budget(pilot.unit_variance), affordable)) // pilot.candidate.cost
 
 
-def _cross_fitted_run(pilot: Pilot, draws: Draws, job: Job) -> Run:
+def confirms_draws(run: Run) -> bool:
+    """Whether a run on the user's draws shows no mass that they lack."""
+    found, largest_weight = run.estimate.diagnostics, run.estimate.weights.largest_share * run.estimate.n_points
+    return judge(found, of_user_draws=True).reliable and largest_weight < TRUSTED_WEIGHT and not found.suspects_draws
+
+
+def cross_fitted_run(candidate: Candidate, first: Proposal, draws: Draws, n_points: int, job: Job) -> Run:
     """Each fold of the user's draws is bridged with a proposal that was fitted to the others."""
-    candidate, n_points = pilot.candidate, _n_points(pilot, job)
     others = job.density.map(partial(fit_without, candidate, draws), range(1, candidate.n_folds))
-    held_out = max(n_points // 4, MIN_HELD_OUT) // candidate.n_folds
-    folds = [(p, draws.fold(k, candidate.n_folds).thinned(held_out)) for k, p in enumerate([pilot.proposal, *others])]
+    held_out = max(n_points // 4, min(MIN_HELD_OUT, n_points // 3)) // candidate.n_folds
+    folds = [(p, draws.fold(k, candidate.n_folds).thinned(held_out)) for k, p in enumerate([first, *others])]
     job.density.counter.plan((n_points + sum(len(fold) for _, fold in folds)) * candidate.cost)
     return job.run(candidate.name, folds, draws, False, n_points)
 

@@ -25,6 +25,7 @@ class Run:
     are_own_draws: bool
     nan_share: float
     n_nan: int
+    needs_more: bool = False  # evaluations, for draws of our own
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,11 @@ class Job:
     density: Density
     settings: Settings
     rng: np.random.Generator
-    limit: int  # on the count of evaluations
     has_funnel: bool = False  # in the coordinates in which the user sampled
 
     @property
     def remaining(self) -> int:
-        return self.limit - self.density.counter.done
+        return self.density.counter.remaining
 
     @property
     def first_pilot(self) -> int:

@@ -18,7 +18,8 @@ from pymc_bridge.core.numerics.tempering import Schedule, temper
 from pymc_bridge.core.proposals.proposal import Proposal
 from pymc_bridge.core.settings import Settings
 
-OPTIMISER_STEPS = 60
+OPTIMISER_STEPS, USUAL_STEPS = 60, 20
+SEARCH_SHARE = 0.2  # of the remaining evaluations
 # The proposal covers a place whose weight is at most this much above the mean, in logs.
 COVERED = 3.0
 MAX_LAPLACE = 1500
@@ -45,11 +46,12 @@ class ModeHints:
 
     swaps: Sequence[sparse.csr_array] = ()
     draw_starts: Callable[[int, np.random.Generator], Array] | None = None
+    seeds: Sequence[Array] = ()  # draws of places that are known to hold mass which the chains missed
 
     def converted(self, convert: Callable[[Array], Array]) -> "ModeHints":
         """For other coordinates. The density decides which swaps hold there."""
         draw = self.draw_starts
-        return ModeHints(self.swaps, draw and (lambda n, rng: convert(draw(n, rng))))
+        return ModeHints(self.swaps, draw and (lambda n, rng: convert(draw(n, rng))), list(map(convert, self.seeds)))
 
 
 class Peak(NamedTuple):
@@ -71,16 +73,26 @@ class Search:
     unfinished: bool = False
     neglected_share: float = 0.0  # of peaks that the proposal does not cover
 
-    def explore(self, draws: Draws, proposal: Proposal, log_marginal: float, error: float, overlap: float) -> None:
+    def explore(
+        self,
+        draws: Draws,
+        proposal: Proposal,
+        log_marginal: float,
+        error: float,
+        overlap: float,
+        can_temper: bool = True,
+    ) -> None:
         """The first search. Tempering follows any sign of several modes, which a poor overlap is too."""
         modes = visited_modes(draws, self.density)
         least = max(np.log(FOLLOWED_SHARE * np.fmin(error, self.settings.target_mcse)), NEGLIGIBLE_LOG_SHARE)
         found = self._new_modes(modes, draws.widths, proposal, log_marginal, 1, least)
+        found += [Draws.of_rows(self._canonical(x), np.zeros(len(x), int), self.density) for x in self.hints.seeds]
         self.n_modes = len(modes) + len(found)
-        if self.n_modes > 1 or not overlap > (OVERLAP_BESIDE_SYMMETRY if self.symmetry else ONE_MODE_OVERLAP):
+        is_poor = not overlap > (OVERLAP_BESIDE_SYMMETRY if self.symmetry else ONE_MODE_OVERLAP)
+        if can_temper and (self.n_modes > 1 or is_poor):
             self.particles = self._tempered_particles(draws)
         if self.n_modes > 1 or self.particles:
-            visited = [Draws.of_rows(x, np.zeros(len(x), int), self.density) for x in modes]
+            visited = [Draws.of_rows(x, np.zeros(len(x), int), self.density) for x in modes] if can_temper else [draws]
             self.seeds, self.n_modes = [*visited, *found], max(self.n_modes, 2)
 
     def extend(self, draws: Draws, proposal: Proposal, log_marginal: float) -> bool:
@@ -106,10 +118,13 @@ class Search:
     def _canonical(self, x: Array) -> Array:
         return self.symmetry.canonicalise(x) if self.symmetry else x
 
+    def _affordable_steps(self, size: int) -> int:
+        return int(SEARCH_SHARE * self.density.counter.remaining) // (1 if self.density.has_gradient else size + 1)
+
     def _starts(self, modes: Sequence[Array], effort: int) -> Array:
         """Images of the modes, and drawn points: fewer of each in a large model, where optimising costs more."""
         size, hints = modes[0].shape[1], self.hints
-        n = effort * int(np.clip(1024 // size, 3, 48))
+        n = min(effort * int(np.clip(1024 // size, 3, 48)), self._affordable_steps(size) // USUAL_STEPS + 1)
         images = np.array([swap @ x[len(x) // 2] for x in modes[:n] for swap in hints.swaps]).reshape(-1, size)
         drawn = images[:0] if hints.draw_starts is None else hints.draw_starts(n, self.rng)
         return np.vstack([self.rng.permutation(images)[:n], drawn])
@@ -122,7 +137,7 @@ class Search:
         self.neglected_share = 0.0
         if not len(starts):
             return []
-        ends, heights = maximise(smooth, starts, widths, OPTIMISER_STEPS)
+        ends, heights = maximise(smooth, starts, widths, OPTIMISER_STEPS, budget=self._affordable_steps(len(widths)))
         lowest = np.median(self.density.value(known[0][:16])) + 4 * NEGLIGIBLE_LOG_SHARE - 2 * len(widths)
         if not (heights > lowest).any():
             return []

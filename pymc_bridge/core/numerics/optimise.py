@@ -10,9 +10,9 @@ SUFFICIENT_RISE = 1e-4
 
 
 def maximise(
-    density: Density, starts: Array, widths: Array, max_steps: int, tolerance: float = 1e-3
+    density: Density, starts: Array, widths: Array, max_steps: int, tolerance: float = 1e-3, budget: float = np.inf
 ) -> tuple[Array, Array]:
-    """L-BFGS, one evaluation a step. SciPy's takes one start at a time, which is far slower."""
+    """L-BFGS, one evaluation a step and `budget` in all. SciPy's takes one start at a time, which is far slower."""
     x = starts.copy()
     value, gradient = density(x, True)
     slope = gradient * widths
@@ -21,7 +21,7 @@ def maximise(
     scale = np.minimum(1, 10 * np.sqrt(x.shape[1] / _dot(slope, slope)))
     active = np.flatnonzero(np.isfinite(value) & np.isfinite(slope).all(1))
     for step in range(max_steps):
-        if not active.size:
+        if not active.size or (budget := budget - active.size) < len(x):
             break
         newest_first = (step - 1 - np.arange(min(step, MEMORY))) % MEMORY
         history = [(moves[k, active], changes[k, active], weights[k, active]) for k in newest_first]

@@ -1,0 +1,48 @@
+"""The estimator for a few thousand evaluations: no pilot runs, and no draws of our own."""
+
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from pymc_bridge.core.bridge.adaptive import confirms_draws, cross_fitted_run
+from pymc_bridge.core.bridge.job import Job, Run
+from pymc_bridge.core.counter import OutOfEvaluationsError
+from pymc_bridge.core.diagnostics import TRUSTED_OVERLAP
+from pymc_bridge.core.draws import Draws
+from pymc_bridge.core.modes.search import Search
+from pymc_bridge.core.proposals.candidates import MAX_TINY, Candidate, candidates
+from pymc_bridge.core.proposals.pilot import fit_without
+from pymc_bridge.core.proposals.proposal import Proposal
+
+# The share of the remaining evaluations that goes to proposal points. The held-out draws take most of the rest.
+POINTS_SHARE = 0.72
+N_JUDGING_DRAWS = 200
+# Mirroring and Sobol points make the error at least this much smaller than the spread of the log ratios implies.
+MIN_GAIN = 1.5
+
+
+def frugal_bridge(draws: Draws, search: Search, job: Job, is_last_resort: bool) -> Run:
+    """It spends all that remains. Unless it is the last resort, it gives up as soon as it seems unlikely to do."""
+    if job.has_funnel and not is_last_resort:
+        raise OutOfEvaluationsError
+    kinds = list(islice(candidates(draws, job.density, job.rng), 1 if draws.size <= MAX_TINY else None))
+    candidate, first, spread, log_marginal = min(
+        (_judged(kind, draws, job) for kind in kinds), key=lambda judged: judged[2] * judged[0].cost
+    )
+    error = np.sqrt(spread * candidate.cost / job.remaining)
+    if not (error < MIN_GAIN * job.settings.target_mcse or is_last_resort):
+        raise OutOfEvaluationsError
+    search.explore(draws, first, log_marginal, error, 1.0, can_temper=False)
+    if search.seeds and not is_last_resort:
+        raise OutOfEvaluationsError
+    run = cross_fitted_run(candidate, first, draws, int(POINTS_SHARE * job.remaining) // candidate.cost, job)
+    trusted = confirms_draws(run) and run.estimate.overlap > TRUSTED_OVERLAP
+    return replace(run, needs_more=job.has_funnel or bool(search.seeds) or not trusted)
+
+
+def _judged(candidate: Candidate, draws: Draws, job: Job) -> tuple[Candidate, Proposal, float, float]:
+    """With its proposal, and the variance and the median of its log ratios at draws that are already evaluated."""
+    proposal, held_out = fit_without(candidate, draws, 0), draws.fold(0, candidate.n_folds).thinned(N_JUDGING_DRAWS)
+    log_ratios = held_out.log_density - proposal.local_inputs(held_out.x)[1]
+    return candidate, proposal, float(np.nan_to_num(log_ratios.var(), nan=np.inf)), float(np.median(log_ratios))

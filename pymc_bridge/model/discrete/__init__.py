@@ -1,0 +1,1 @@
+"""Sums a model's discrete variables out of its log density."""
