@@ -76,7 +76,7 @@ def compare_estimators(
             rows |= _averages(target, prior, draws, target.draws, found)
             value, spread = alternatives.stepping_stone(draws, prior.density, target.density, target.work, rng)
             reliable = spread < MAX_ISLAND_SPREAD
-            note = "" if reliable else "the tempered chains mixed poorly"
+            note = "" if reliable else "the tempered chains mixed poorly, or ran out of evaluations"
             rows["stepping_stone"] = _row(value, _of_likelihood(found), reliable, note)
     table = pd.DataFrame(list(rows.values()), list(rows), COLUMNS)
     table["difference"] = table["log_marginal"] - rows["bridge"]["log_marginal"]

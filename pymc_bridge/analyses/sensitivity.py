@@ -104,7 +104,7 @@ def prior_sensitivity(
         unconfirmed = [] if baseline is None else check_comparable({"the model": identity(base), "null": baseline})
         check_draws(target)
         # Stored transformed draws would mean other values under another support.
-        posterior = base.posterior[[rv.name for rv in base.snapshot.model.free_RVs]]  # type: ignore[index]
+        posterior = base.whole_posterior[[rv.name for rv in base.snapshot.model.free_RVs]]  # type: ignore[index]
         fitted = FittedDraws(posterior, base.sample.x, target.draws.log_density, target.layout.labels, base.bambi)
     seeds = rng.spawn(len(priors))
     jobs = [
@@ -144,7 +144,7 @@ def _rescaled(
 ) -> tuple[Target, list[OtherPrior]]:
     """One compiled density serves the model as fitted, and every scale."""
     model, multiplier = rescalable(base.snapshot, names)
-    same = assemble(trace, base.posterior, Snapshot(model), base.declarations, base.bambi)
+    same = assemble(trace, base.whole_posterior, Snapshot(model), base.declarations, base.bambi)
     target = posterior_target(same, runtime, [multiplier])
     compiled = target.compiled
     assert compiled is not None

@@ -23,7 +23,8 @@ def check_comparable(results: Mapping[Hashable, xr.Dataset], check_data: bool = 
     hidden = [name for name, fingerprint in prints.items() if fingerprint["potentials"]]
     plain = [name for name in prints if name not in hidden]
     reasons = [f"{hidden} keep data in a Potential, where they cannot be read"] if hidden else []
-    for a, b in combinations(plain, 2):
+    distinct = {repr(prints[name]): name for name in reversed(plain)}
+    for a, b in combinations(reversed(distinct.values()), 2):
         if difference := _difference(prints[a], prints[b]):
             raise BridgeError(f"{a!r} and {b!r} were fitted to different observations: {difference} {OVERRIDE}")
     if reordered := [name for name in plain if not _same_order(prints[name], prints[plain[0]])]:

@@ -166,5 +166,8 @@ def _ranked_differently(table: pd.DataFrame) -> Iterator[Message]:
 
 def _grouped(messages: Mapping[Hashable, Sequence[str]]) -> list[str]:
     """Each message once, after the names of the models that have it."""
-    distinct = dict.fromkeys(message for own in messages.values() for message in own)
-    return [f"{[name for name, own in messages.items() if message in own]}: {message}" for message in distinct]
+    names: dict[str, list[Hashable]] = {}
+    for name, own in messages.items():
+        for message in own:
+            names.setdefault(message, []).append(name)
+    return [f"{having}: {message}" for message, having in names.items()]

@@ -16,6 +16,8 @@ from pymc_bridge.messages import Code, Message
 MAX_PARETO_K = 0.7
 # A weight with less of the total moves the estimate by under a fifth of the default target error.
 HARMLESS_WEIGHT = 2e-3
+# One under this many times the mean is harmless too: Pareto k is free of scale, and can find a tail among those.
+EVEN_WEIGHT = 2.0
 # The variance of fewer effective weights is too noisy to give an error.
 MIN_WEIGHT_ESS = 200
 # Two right estimates lie this many standard errors apart once in 16,000 times.
@@ -85,7 +87,11 @@ class WeightDiagnostics:
 
     @property
     def light_tailed(self) -> bool:
-        return not self.pareto_k > MAX_PARETO_K or self.largest_share < HARMLESS_WEIGHT
+        return not self.pareto_k > MAX_PARETO_K or self._is_harmless
+
+    @property
+    def _is_harmless(self) -> bool:
+        return self.largest_share < max(HARMLESS_WEIGHT, EVEN_WEIGHT / self.ess)
 
     @property
     def reliable(self) -> bool:
@@ -96,7 +102,7 @@ class WeightDiagnostics:
     def unseen_share(self) -> float:
         """The mass above the largest weight, if a Pareto tail of infinite variance continues there."""
         k = min(self.pareto_k, 0.9)
-        return self.largest_share * k / (1 - k) if k > 0.5 and self.largest_share > HARMLESS_WEIGHT else 0.0
+        return self.largest_share * k / (1 - k) if k > 0.5 and not self._is_harmless else 0.0
 
 
 @dataclass(frozen=True)

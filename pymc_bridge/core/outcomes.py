@@ -31,12 +31,14 @@ class Outcomes(NamedTuple):
     may_be_counts: bool = False  # whether the densities also sum to one over the whole numbers
 
 
+@np.errstate(all="ignore")
 def read_counts(log_f: LogFunction, y: Array, measure: bool, may_censor: bool) -> Outcomes:
     below, above = np.isneginf(log_f(np.array([y - 1, y + 1]))) & may_censor
     kinds = np.select([above, below & (y != 0)], [Kind.AT_LEAST, Kind.AT_MOST], Kind.MASS)
     return Outcomes(kinds, _furthest(_log_totals_of_counts(log_f, y)) if measure else 0.0)
 
 
+@np.errstate(all="ignore")
 def read_reals(log_f: LogFunction, y: Array, measure: bool) -> Outcomes:
     """A function may be written without the bounds of its support, so it passes if any usual support makes it 1."""
     at, ends, jumps = _neighbours(log_f, y)

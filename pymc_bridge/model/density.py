@@ -21,6 +21,9 @@ from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.precision import widened
 from pymc_bridge.model.snapshot import Array, Snapshot
 
+# Above this work, leaving the gradient out where it is not needed saves more than a second compilation costs.
+MIN_WORK_APART = 2**17
+
 
 class Option(NamedTuple):
     """A variable that has other coordinates."""
@@ -38,6 +41,7 @@ class CompiledDensity:
     """
 
     function: RowFunction
+    value_function: RowFunction  # gives the log density first
     has_gradient: bool
     options: Sequence[Option]
     chosen: Sequence[Array | None]  # for each option that is switched on, its (2, element) sites
@@ -57,7 +61,8 @@ class CompiledDensity:
         return replace(self, chosen=chosen)
 
     def __call__(self, x: Array, with_gradient: bool = True) -> tuple[Array, Array]:
-        out = self.function(x, self._settings, 0, 1 + (with_gradient and self.has_gradient) * x.shape[1])
+        function = self.function if with_gradient else self.value_function
+        out = function(x, self._settings, 0, 1 + (with_gradient and self.has_gradient) * x.shape[1])
         return out[:, 0], out[:, 1:]
 
     def log_factors(self, x: Array) -> Array:
@@ -123,11 +128,14 @@ def build_density(
     offered = dict(bijections(snapshot, layout, log_factors))
 
     def build(offered: Mapping[Variable, Bijection]) -> CompiledDensity:
-        point, output, has_gradient = _graph(
+        point, (value, output), has_gradient = _graph(
             snapshot, layout, list(log_factors.values()), offered, totals, [*extra_inputs, *part]
         )
+        function = RowFunction(point, output, compile_kwargs or {})
+        is_costly = has_gradient and (function.work > MIN_WORK_APART or function.runs_python)
         return CompiledDensity(
-            RowFunction(point, output, compile_kwargs or {}),
+            function,
+            RowFunction(point, value, function.compile_kwargs) if is_costly else function,
             has_gradient,
             [Option(layout.columns([rv]), bool(bijection.moments)) for rv, bijection in offered.items()],
             [None] * len(offered),
@@ -147,7 +155,7 @@ def _graph(
     offered: Mapping[Variable, Bijection],
     totals: Sequence[Variable],
     extra_inputs: Sequence[Variable],
-) -> tuple[Variable, Variable, bool]:
+) -> tuple[Variable, list[Variable], bool]:
     n_settings = sum(1 + len(bijection.moments) * prod(layout.shapes[rv]) for rv, bijection in offered.items())
     point = pt.vector("point", dtype="float64", shape=(layout.size + n_settings + len(extra_inputs),))
     # Static shapes let PyTensor fold the shape arithmetic and drop its checks.
@@ -181,4 +189,4 @@ def _graph(
     output = pt.concatenate([part.ravel().astype("float64") for part in (log_density, *gradients, *parts)])
     pieces = {inputs[rv]: point[own].reshape(layout.shapes[rv]).astype(rv.dtype) for rv, own in layout.slices.items()}
     pieces |= {data: point[at + i].astype(data.dtype) for i, data in enumerate(extra_inputs)}
-    return point, clone_replace(output, pieces), bool(gradients)
+    return point, clone_replace([log_density[None], output], pieces), bool(gradients)

@@ -8,7 +8,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.util import UNSET
-from pytensor.graph import Variable, clone_replace, graph_replace, rewrite_graph
+from pytensor.compile.ops import ViewOp
+from pytensor.graph import Apply, Variable, clone_replace, graph_replace, rewrite_graph
+from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorType
 from pytensor.xtensor.basic import xtensor_from_tensor
@@ -52,9 +54,16 @@ def _lowered(graphs: Sequence[Variable], snapshot: Snapshot, plain: Mapping[Vari
     inputs = {old: new.type() for old, new in plain.items()}
     given = {old: _like(old, new) for old, new in inputs.items()}
     graphs = snapshot.freeze(clone_replace([g.values if _has_dims(g) else g for g in graphs], given))
+    graphs = rewrite_graph(graphs, include=(), custom_rewrite=in2out(_without_view), clone=False)
     graphs = rewrite_graph(graphs, include=("lower_xtensor",), clone=False)
     used = set(ancestors(graphs))
     return graph_replace(graphs, {inputs[old]: new for old, new in plain.items() if inputs[old] in used}, strict=False)
+
+
+@node_rewriter([ViewOp])
+def _without_view(fgraph: Any, node: Apply) -> list[Variable]:
+    """A named deterministic is a view, which is not lowered."""
+    return node.inputs
 
 
 def _like(old: Variable, tensor: Variable) -> Variable:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from pymc_bridge.model.snapshot import Array, Snapshot
 
 SAMPLE_DIMS = ("chain", "draw")
 MIN_DRAWS, MIN_DRAWS_PER_CHAIN = 40, 10
+MAX_ELEMENTS, MAX_THINNING, MIN_THINNED = 2**23, 10, 400
 # Statistics of step methods that store no log density. Beside one, NUTS saw only part of a step.
 OTHER_STEP_STATISTICS = {"accept", "accepted", "scaling", "nstep_in", "nstep_out"}
 
@@ -80,6 +82,14 @@ def read_posterior(trace: Trace) -> xr.Dataset:
             f"{MIN_DRAWS_PER_CHAIN} a chain are needed; the default of 4 x 1,000 is plenty."
         )
     return posterior
+
+
+def affordable_draws(posterior: xr.Dataset, snapshot: Snapshot) -> xr.Dataset:
+    """A large posterior is thinned, since the estimator holds a few copies of its draws."""
+    n_draws = posterior.sizes["draw"]
+    step = posterior.sizes["chain"] * n_draws * sum(map(prod, snapshot.shapes.values())) // MAX_ELEMENTS + 1
+    step = min(step, MAX_THINNING, posterior.sizes["chain"] * n_draws // MIN_THINNED, n_draws // MIN_DRAWS_PER_CHAIN)
+    return posterior.isel(draw=slice(None, None, step)) if step > 1 else posterior
 
 
 @compiler_lock()

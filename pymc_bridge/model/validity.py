@@ -37,9 +37,11 @@ class Condition:
             return pt.switch(self.holds, np.float64(0), -np.inf)
 
     def failure_test(self, snapshot: Snapshot, layout: Layout) -> Callable[[Array], bool]:
-        """For one point. Overflow is no failure: it says nothing about the model as written."""
+        """For one point. Overflow and underflow are no failure: they say nothing about the model as written."""
         function = snapshot.interpreted([snapshot.model.rvs_to_values[rv] for rv in self.parents], [self.holds])
-        errors = {"over": "raise", "under" if self.is_strict else "divide": "raise"}
+        # A kernel's far entries underflow as a matter of course, and a parameter on its bound divides by zero.
+        has_kernel = any(op_name(node) == "Cholesky" for node in toposort([self.holds]))
+        errors = dict.fromkeys(["over", *["under"] * (not has_kernel), *["divide"] * (not self.is_strict)], "raise")
 
         def fails(x: Array) -> bool:
             try:

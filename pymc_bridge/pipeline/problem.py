@@ -3,24 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 from typing import Any
 
-import numpy as np
 import xarray as xr
 from pytensor.graph import Variable
 
 from pymc_bridge._compat import Trace
-from pymc_bridge.core.numerics.statistics import r_hat
+from pymc_bridge.core.numerics.statistics import largest_r_hat
 from pymc_bridge.model.arguments import resolve_model, sampled_posterior
 from pymc_bridge.model.audit import Audit, audit
 from pymc_bridge.model.bambi import BambiDetails
 from pymc_bridge.model.data import as_fitted
 from pymc_bridge.model.dims import with_plain_tensors
 from pymc_bridge.model.discrete.supports import is_discrete
-from pymc_bridge.model.layout import flatten
 from pymc_bridge.model.overflow import distorted_factors
 from pymc_bridge.model.snapshot import Snapshot
-from pymc_bridge.model.trace import Sample, read_sample
+from pymc_bridge.model.trace import SAMPLE_DIMS, Sample, affordable_draws, read_sample
 from pymc_bridge.model.unused import without_unused
 from pymc_bridge.pipeline.declarations import Declarations
 from pymc_bridge.pipeline.observations import Observed, read_observed
@@ -36,7 +35,8 @@ class Problem:
     observed: Sequence[Observed]
     joint: Sample  # of all free variables
     declarations: Declarations
-    posterior: xr.Dataset | None  # as the sampler drew it
+    posterior: xr.Dataset | None  # as the sampler drew it, and thinned like `joint`
+    whole_posterior: xr.Dataset | None
     bambi: BambiDetails
 
     @property
@@ -50,9 +50,10 @@ class Problem:
     @cached_property
     def r_hat(self) -> float:
         """Of the user's chains on the scale of the trace, as in `az.summary`."""
-        n_chains, n_draws, _ = self.sample.x.shape
-        chain = np.repeat(np.arange(n_chains), n_draws)
-        return r_hat(flatten({rv: self.sample.constrained[rv] for rv in self.sample.layout.shapes})[0], chain)
+        assert self.whole_posterior is not None
+        draws = (self.whole_posterior[rv.name].variable for rv in self.sample.layout.shapes)
+        by_chain = (own if own.dims[:2] == SAMPLE_DIMS else own.transpose(*SAMPLE_DIMS, ...) for own in draws)
+        return largest_r_hat([own.to_numpy().reshape(*own.shape[:2], prod(own.shape[2:])) for own in by_chain])
 
     @cached_property
     def distorted(self) -> list[Variable]:
@@ -88,9 +89,10 @@ def assemble(
     trace: Trace, posterior: xr.Dataset | None, snapshot: Snapshot, declarations: Declarations, bambi: BambiDetails
 ) -> Problem:
     findings = audit(snapshot, declarations.potentials, declarations.improper)
-    sample = Sample.of_nothing() if posterior is None else read_sample(trace, posterior, snapshot)
+    thinned = None if posterior is None else affordable_draws(posterior, snapshot)
+    sample = Sample.of_nothing() if thinned is None else read_sample(trace, thinned, snapshot)
     observed = _observed(snapshot, findings, sample, declarations, bambi)
-    return Problem(snapshot, findings, observed, sample, declarations, posterior, bambi)
+    return Problem(snapshot, findings, observed, sample, declarations, thinned, posterior, bambi)
 
 
 def _observed(

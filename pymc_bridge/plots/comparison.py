@@ -12,16 +12,19 @@ from pymc_bridge.plots.canvas import axes, evidence_scale, label_rows, literal, 
 from pymc_bridge.text.numbers import with_error
 
 
-def plot_compare(comparison: Any, *, ax: Axes | None = None) -> Axes:
+def plot_compare(comparison: Any, *, max_models: int = 30, ax: Axes | None = None) -> Axes:
     """Each model's log Bayes factor, with two standard errors, over the grades of evidence.
 
     Parameters
     ----------
     comparison : DataFrame or mapping
         A table from `compare`, or its first argument. Unreliable results are drawn hollow.
+    max_models : int
+        Only so many rows from the top of the table are drawn, and the title then says so.
     ax : Axes, optional
     """
-    table = as_table(comparison)
+    whole = as_table(comparison)
+    table = whole.head(max_models)
     ax = axes(ax, n_lines(table.index))
     reliable = [table.attrs["details"].get(name, {}).get("reliable", False) for name in table.index]
     points(ax, table["log_bf"], range(len(table)), table["log_bf_mcse"], reliable, "x")
@@ -29,8 +32,10 @@ def plot_compare(comparison: Any, *, ax: Axes | None = None) -> Axes:
     label_rows(ax, table.index)
     values = [with_error(*row) if row[1] > 0 else "" for row in table[["log_bf", "log_bf_mcse"]].to_numpy()]
     ax.secondary_yaxis("right").set_yticks(range(len(table)), values, fontsize="small")
-    reference = "".join(f" against\n{literal(name)}" for name in table.index[table["evidence"] == "reference"])
+    reference = "".join(f" against\n{literal(name)}" for name in whole.index[whole["evidence"] == "reference"])
     ax.set_xlabel("log Bayes factor" + reference)
+    if len(table) < len(whole):
+        ax.set_title(f"the first {len(table):,} of {len(whole):,} models", pad=20)
     return ax
 
 

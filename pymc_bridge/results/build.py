@@ -54,6 +54,7 @@ def build_result(
     messages += about_overflow(problem.distorted)
     messages += [DEFAULT_PRIORS] * problem.bambi.has_default_priors
     n_chains, n_draws, n_parameters = problem.sample.x.shape
+    n_draws = n_draws if problem.whole_posterior is None else problem.whole_posterior.sizes["draw"]
     scalars = {
         "log_marginal_likelihood": total,
         "mcse": mcse,
@@ -85,6 +86,8 @@ def _assumptions(problem: Problem) -> Iterator[str]:
         yield f"The constants of {quoted(written)} could not be checked, and are taken as written."
     if discrete := list(filter(is_discrete, problem.joint.layout.shapes)):
         yield f"The discrete {quoted(discrete)} {'was' if len(discrete) == 1 else 'were'} summed out."
+    if problem.posterior is not problem.whole_posterior:
+        yield f"The trace was thinned to {len(problem.sample.rows):,} draws, to save memory."
     if audit.periodic:
         yield f"{quoted(audit.periodic)} was integrated over one period."
 

@@ -46,7 +46,7 @@ def _hashes(draws: xr.DataArray) -> Array:
     """One for each distinct draw, in increasing order. A maximum is the same in any order of elements."""
     own = tuple(axis for axis, dim in enumerate(draws.dims) if dim not in ("chain", "draw", "sample"))
     bits = (
-        np.atleast_1d(draws.to_numpy().astype(float, copy=False).max(own, initial=-np.inf))
+        np.atleast_1d(draws.to_numpy().max(own) if draws.size else np.zeros(0))
         .astype(np.float32)
         .view(np.uint32)
         .astype(np.uint64)

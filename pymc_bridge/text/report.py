@@ -130,7 +130,7 @@ def _model_rows(table: pd.DataFrame) -> Rows:
             *["ELPD"] * ("elpd_loo" in table),
         ]
     ]
-    for name, row in table.iterrows():
+    for name, row in table.to_dict("index").items():
         reliable = table.attrs["details"].get(name, {}).get("reliable", False)
         weight = MISSING if np.isnan(row["weight"]) else probability(row["weight"], row["weight_mcse"])
         rows.append(

@@ -30,3 +30,9 @@ def test_plot_diagnostics(regression):
     assert path.lines[-1].get_ydata()[-1] == pytest.approx(0, abs=1e-9)
     with pytest.raises(pb.BridgeError, match="exact"):
         pb.plot_overlap(made_up(0))
+
+
+def test_plot_of_many_models_shows_the_first():
+    ax = pb.plot_compare({f"model {i}": known.made_up(-i) for i in range(100)})
+    assert len(ax.get_yticks()) == 30
+    assert ax.get_title() == "the first 30 of 100 models"

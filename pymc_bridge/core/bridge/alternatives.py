@@ -1,9 +1,12 @@
 """Other estimators of an integral, each as (log value, error), to check the bridge against."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from pymc_bridge.core.bridge.equation import LogRatios, solve
 from pymc_bridge.core.bridge.estimate import PROPOSAL_ONLY, ROUNDING_ERROR, BridgeEstimate
+from pymc_bridge.core.counter import OutOfEvaluationsError
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.numerics.hmc import DIFFERENCE_STEP, Kernel
@@ -16,6 +19,8 @@ from pymc_bridge.core.numerics.tempering import Schedule, temper
 RECIPROCAL_CUT = 2.0
 STEPPING_STONES = Schedule(kept_share=0.9, n_moves=3, n_islands=16)
 ISLAND_SIZES, ISLAND_WORK = (128, 1024), 2**22
+# It is given up after about ten seconds' work.
+STEPPING_STONE_WORK, MIN_WORK = 2**33, 2**10
 
 
 def importance(bridge: BridgeEstimate) -> tuple[float, float]:
@@ -61,7 +66,9 @@ def stepping_stone(
     # Neighbouring rows share an island, so that draws from one chain do not link two islands.
     x = prior_draws.x[np.linspace(0, len(prior_draws) - 1, n_islands * size).astype(int)]
     densities = prior.differentiable(steps), posterior.differentiable(steps)
-    particles = temper(x, *densities, Kernel(prior_draws.widths), STEPPING_STONES, rng)
+    particles = None
+    with suppress(OutOfEvaluationsError), posterior.counter.allowing(STEPPING_STONE_WORK / max(work, MIN_WORK)):
+        particles = temper(x, *densities, Kernel(prior_draws.widths), STEPPING_STONES, rng)
     if particles is None:
         return (np.nan, np.nan), np.nan
     spread = float(particles.log_ratios.std(ddof=1))

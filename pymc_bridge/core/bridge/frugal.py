@@ -15,8 +15,8 @@ from pymc_bridge.core.proposals.candidates import MAX_TINY, Candidate, candidate
 from pymc_bridge.core.proposals.pilot import fit_without
 from pymc_bridge.core.proposals.proposal import Proposal
 
-# The share of the remaining evaluations that goes to proposal points. The held-out draws take most of the rest.
-POINTS_SHARE = 0.72
+# Of the remaining evaluations, for the tests of rounding noise.
+SPARE_SHARE, MIN_SPARE = 0.03, 40
 N_JUDGING_DRAWS = 200
 # Mirroring and Sobol points make the error at least this much smaller than the spread of the log ratios implies.
 MIN_GAIN = 1.5
@@ -36,9 +36,15 @@ def frugal_bridge(draws: Draws, search: Search, job: Job, is_last_resort: bool) 
     search.explore(draws, first, log_marginal, error, 1.0, can_temper=False)
     if search.seeds and not is_last_resort:
         raise OutOfEvaluationsError
-    run = cross_fitted_run(candidate, first, draws, int(POINTS_SHARE * job.remaining) // candidate.cost, job)
+    run = cross_fitted_run(candidate, first, draws, _n_points(candidate.cost, len(draws), job.remaining), job)
     trusted = confirms_draws(run) and run.estimate.overlap > TRUSTED_OVERLAP
     return replace(run, needs_more=job.has_funnel or bool(search.seeds) or not trusted)
+
+
+def _n_points(cost: int, n_draws: int, remaining: int) -> int:
+    """The held-out draws are at most a third as many as the points, and each has one evaluation already."""
+    usable = remaining - max(SPARE_SHARE * remaining, MIN_SPARE)
+    return int(max(usable / (cost + (cost - 1) / 3), (usable - n_draws * (cost - 1)) / cost))
 
 
 def _judged(candidate: Candidate, draws: Draws, job: Job) -> tuple[Candidate, Proposal, float, float]:

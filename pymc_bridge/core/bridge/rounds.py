@@ -8,12 +8,13 @@ from pymc_bridge.core.chains import Chains
 from pymc_bridge.core.diagnostics import TRUSTED_OVERLAP
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.modes.search import Search
+from pymc_bridge.core.numerics.statistics import MANY_CHAINS
 from pymc_bridge.core.proposals.candidates import MAX_MIXTURE_DRAWS, Candidate, candidates, mixtures
 from pymc_bridge.core.proposals.pilot import Pilot, ranked, run_pilot, run_pilots
 from pymc_bridge.core.proposals.proposal import Proposal
 
 MAX_ROUNDS = 5
-N_CHAINS, N_CHAINS_FOR_MODES = 128, 512
+N_CHAINS, N_CHAINS_FOR_MODES, MAX_CHAIN_ELEMENTS = 128, 512, 2**20
 # One fold of our chains is a pilot's posterior side, and the rest fit the proposal.
 OWN_FOLDS = 4
 # Another round must cost less than this share of the run that it may shorten.
@@ -35,7 +36,8 @@ def own_draws(pilots: Sequence[Pilot], draws: Draws, search: Search, job: Job) -
         draws, budget = search.population(draws), 2 * budget
         tried = _mixtures([pilot.candidate for pilot in pilots], draws, search, job)
         pilots = run_pilots(tried, draws, density, pilot_budget // 4, rng)
-    chains = Chains.start(draws, N_CHAINS_FOR_MODES if search.seeds else N_CHAINS, density)
+    n_chains = N_CHAINS_FOR_MODES if search.seeds else N_CHAINS
+    chains = Chains.start(draws, min(n_chains, max(MAX_CHAIN_ELEMENTS // draws.size, MANY_CHAINS)), density)
     for _ in range(MAX_ROUNDS):
         density.counter.plan(3 * budget)
         best, kinds = pilots[0], [pilot.candidate for pilot in _leading(pilots)]

@@ -1,5 +1,7 @@
 """Convergence and tail statistics, from ArviZ's array layer."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from arviz_stats.base import array_stats
 
@@ -7,7 +9,7 @@ from pymc_bridge.core.density import Array
 
 MIN_CHAIN_LENGTH, MANY_CHAINS = 8, 32
 # ArviZ ranks one column at a time, which would take longer than the estimate in a large model.
-MAX_RANKED = 10
+MAX_RANKED, PIECE_COLUMNS = 10, 256
 
 
 def log_mean_exp(values: Array) -> float:
@@ -49,23 +51,29 @@ def weight_ess(log_weights: Array) -> float:
 
 
 def r_hat(x: Array, chain: Array) -> float:
-    """The largest rank-normalised R-hat among the columns (Vehtari et al. 2021). A single chain is halved."""
+    """The largest among the columns."""
     chains = np.split(x, np.flatnonzero(np.diff(chain)) + 1)
-    chains = np.array_split(x, 2) if len(chains) == 1 else chains
-    length = min(map(len, chains))
-    if length < MIN_CHAIN_LENGTH:
+    return largest_r_hat([np.array([own[: min(map(len, chains))] for own in chains])])
+
+
+def largest_r_hat(variables: Sequence[Array]) -> float:
+    """Rank-normalised (Vehtari et al. 2021), among (chain, draw, element) arrays. A single chain is halved."""
+    if len(variables[0]) == 1:
+        variables = [x[0, : x.shape[1] // 2 * 2].reshape(2, x.shape[1] // 2, x.shape[2]) for x in variables]
+    if variables[0].shape[1] < MIN_CHAIN_LENGTH:
         return np.nan
-    columns = _least_mixed(chains) if x.shape[1] > MAX_RANKED else np.arange(x.shape[1])
-    values = [array_stats.rhat(np.array([own[:length, i] for own in chains])) for i in columns if np.ptp(x[:, i])]
+    pieces = [x[..., at : at + PIECE_COLUMNS] for x in variables for at in range(0, x.shape[2], PIECE_COLUMNS)]
+    columns = [(piece, i) for piece in pieces for i in range(piece.shape[2])]
+    least_mixed = (columns[i] for i in np.argsort(-np.concatenate(list(map(_mixing_gaps, pieces))))[:MAX_RANKED])
+    values = [array_stats.rhat(piece[..., i].astype(float)) for piece, i in least_mixed if np.ptp(piece[..., i])]
     return float(max(values, default=np.nan))
 
 
-def _least_mixed(chains: list[Array]) -> Array:
-    """The columns in which the halves of the chains differ most, in location or in spread."""
-    halves = [half for own in chains for half in np.array_split(own, 2)]
-    means, sds = np.array([half.mean(0) for half in halves]), np.array([half.std(0) for half in halves])
-    gaps = np.maximum(means.std(0), sds.std(0)) / (sds.mean(0) + 1e-300)
-    return np.argsort(-gaps)[:MAX_RANKED]
+def _mixing_gaps(x: Array) -> Array:
+    """How much the halves of the chains differ in each column, in location or in spread."""
+    halves = np.array_split(x, 2, axis=1)
+    means, sds = np.vstack([half.mean(1) for half in halves]), np.vstack([half.std(1) for half in halves])
+    return np.maximum(means.std(0), sds.std(0)) / (sds.mean(0) + 1e-30)
 
 
 def pareto_k(log_weights: Array) -> float:

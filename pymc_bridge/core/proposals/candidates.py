@@ -22,7 +22,7 @@ from pymc_bridge.core.proposals.fits import (
     mixture_of_globals,
     unskewing,
 )
-from pymc_bridge.core.proposals.maps.affine import fit_axes, fit_informed, fit_moments
+from pymc_bridge.core.proposals.maps.affine import fit_axes, fit_informed, fit_moments, fit_shrunk
 from pymc_bridge.core.proposals.maps.base import MapFitter
 from pymc_bridge.core.proposals.maps.conditional import Hierarchy
 from pymc_bridge.core.proposals.maps.margins import fit_margins
@@ -83,7 +83,7 @@ def candidates(draws: Draws, density: Density, rng: np.random.Generator) -> Iter
         yield curved
     if 1 < size <= MAX_CURVED:
         yield Candidate("funnel", partial(fit_flow, FUNNEL, True), 2)
-    gaussian = fit_moments if draws.gradient is None else fit_informed
+    gaussian: MapFitter = fit_informed if draws.gradient is not None else fit_shrunk if size > MAX_TINY else fit_moments
     if 1 < size <= MAX_CURVED:
         yield Candidate("skewed", partial(fit_flow, [fit_axes, fit_margins, gaussian], True), 2, max_training=4000)
         yield Candidate("long-tailed", fit_long_tailed, 2)

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
-from pymc_bridge.core.density import Array, Density
+from pymc_bridge.core.density import Array, Density, batches
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.numerics.optimise import hessian
 from pymc_bridge.core.numerics.sparsity import find_pattern
@@ -170,10 +170,13 @@ def probe(draws: Draws, density: Density, rng: np.random.Generator) -> Structure
     groups = [rng.permutation(size) % n_groups for _ in range(N_PARTITIONS if size > n_groups else 1)]
 
     def respond(group: Array) -> tuple[Array, Array]:
-        move = (group == np.arange(n_groups)[:, None]) * widths / 2
-        above, below = (density.gradient(point + side * move) - centre for side in (1, -1))
-        own = np.abs(above + below)[group, np.arange(size)] * widths
-        return (np.abs(above) + np.abs(below)) * widths > NEGLIGIBLE, own
+        changed, own = np.empty((n_groups, size), bool), np.empty(size)
+        for rows in batches(n_groups, size):
+            members = group == np.arange(n_groups)[rows, None]
+            above, below = (density.gradient(point + side * members * widths / 2) - centre for side in (1, -1))
+            changed[rows] = (np.abs(above) + np.abs(below)) * widths > NEGLIGIBLE
+            own[members.nonzero()[1]] = np.abs(above + below)[members]
+        return changed, own * widths
 
     changed, third_derivatives = zip(*density.map(respond, groups), strict=True)
     is_hub = (changed[0].mean(0) > 0.25) & (size > n_groups)
@@ -185,7 +188,7 @@ def _decode(groups: list[Array], changed: tuple[Array, ...], is_hub: Array) -> s
     """i and j are linked if, in every partition, each responded to the other's group."""
     size = len(is_hub)
     members = sparse.csr_array((~is_hub * 1.0, (groups[0], np.arange(size))))
-    rows, columns = (sparse.csr_array(changed[0].T * ~is_hub[:, None] * 1.0) @ members).nonzero()
+    rows, columns = (sparse.csr_array(changed[0].T & ~is_hub[:, None]) @ members).nonzero()
     linked = rows != columns
     for group, responded in zip(groups, changed, strict=True):
         linked &= responded[group[columns], rows] & responded[group[rows], columns]

@@ -52,6 +52,16 @@ def fit_moments(points: ScoredPoints, order: Array | None = None) -> tuple[Affin
     return affine, affine.pull(points)
 
 
+def fit_shrunk(points: ScoredPoints) -> tuple[Affine, ScoredPoints]:
+    """Correlations are shrunk by the share of their squares that is noise, which two halves of the draws show."""
+    cov = covariance(points.x)
+    sds, off = np.sqrt(cov.diagonal()), ~np.eye(len(cov), dtype=bool)
+    first, second = ((covariance(half) / np.outer(sds, sds))[off] for half in np.array_split(points.x, 2))
+    kept = np.clip(4 * (first @ second) / ((first + second) @ (first + second)), 0, 1)
+    affine = gaussian(points.x.mean(0), np.where(off, kept * cov, cov))
+    return affine, affine.pull(points)
+
+
 def fit_axes(points: ScoredPoints, order: Array | None = None) -> tuple[Affine, ScoredPoints]:
     """Centre and scale each coordinate on its own."""
     affine = gaussian(points.x.mean(0), np.diag(covariance(points.x).diagonal()), order)
