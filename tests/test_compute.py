@@ -11,7 +11,7 @@ import pymc_bridge as pb
 from pymc_bridge._compat import get_group, new_trace
 from pymc_bridge.model.compiled import RowFunction
 from pymc_bridge.model.density import CompiledDensity
-from pymc_bridge.pipeline import runtime
+from pymc_bridge.pipeline import progress
 from tests import known
 from tests.known import compute, with_posterior
 
@@ -46,18 +46,18 @@ def test_interrupt_keeps_the_earlier_result(regression, monkeypatch):
 
 @pytest.mark.parametrize("progressbar", [True, False])
 def test_progress_bar(regression, progressbar, monkeypatch, capsys):
-    monkeypatch.setattr(runtime, "PROGRESS_DELAY", 0)
+    monkeypatch.setattr(progress, "DELAY", 0)
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr("rich._console", None)
     compute(*regression[:2], progressbar=progressbar)
-    assert ("Bridge sampling" in capsys.readouterr().out) == progressbar
+    assert ("Evaluations" in capsys.readouterr().out) == progressbar
 
 
 def test_missed_target_says_what_would_meet_it():
     idata, model, _ = known.hierarchy()
     with pytest.warns(pb.BridgeWarning, match=r"Target missed.*max_evaluations="):
-        result = compute(idata, model, target_mcse=1e-5, max_evaluations=5000)
+        result = compute(idata, model, target_mcse=1e-5, max_evaluations=50_000)
     assert result.reliable
 
 

@@ -64,5 +64,5 @@ def integrate_within_limit(
 def too_few_evaluations(settings: Settings) -> BridgeError:
     return BridgeError(
         f"max_evaluations={settings.max_evaluations:,} is too few for an estimate and its checks on this posterior. "
-        "Raise it tenfold, or leave it out."
+        "Raise it tenfold."
     )

@@ -166,7 +166,7 @@ def judge(found: Diagnostics, of_user_draws: bool) -> Verdict:
         return Verdict(Message(Code.unconverged_chains, f"R-hat is {found.r_hat:.2f}.", USE_AUTO), refused=True)
     if found.needs_more_evaluations:
         text = "this posterior needs more than max_evaluations allowed, to find any mass that your draws miss."
-        return Verdict(Message(Code.out_of_evaluations, text, "Raise it tenfold, or leave it out."))
+        return Verdict(Message(Code.out_of_evaluations, text, "Raise it tenfold."))
     reason = _reason(found)
     if of_user_draws and found.foreign_draws and found.converged:
         text = (

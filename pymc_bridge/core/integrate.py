@@ -1,6 +1,7 @@
 """The integral of a density over all of its modes, with a verdict."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,7 @@ from pymc_bridge.core.bridge.log_ratios import log_ratios_at_draws
 from pymc_bridge.core.bridge.textbook import textbook_bridge
 from pymc_bridge.core.coordinates.funnels import possible_funnels, straighten
 from pymc_bridge.core.coordinates.offered import Parameterisation, Parameterisations, choose_coordinates
+from pymc_bridge.core.counter import OutOfEvaluationsError
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.diagnostics import Diagnostics, Verdict, has_biased_score, judge, ratios_differ
 from pymc_bridge.core.draws import Draws
@@ -92,7 +94,7 @@ def integrate(
     offered: Parameterisations | None = None,
     frugal: Callable[[Draws, Search, Job], Run] | None = None,
 ) -> Integral:
-    """A `frugal` estimator replaces the method's, and cannot afford a change of coordinates."""
+    """A `frugal` estimator replaces the method's, and cannot afford a change of coordinates or tests of noise."""
     textbook, draws = settings.method != "auto", draws.moving_chains()
     chosen = choose_coordinates(draws, offered) if offered and not (textbook or frugal) else None
     if chosen:
@@ -100,7 +102,7 @@ def integrate(
     hidden_funnel = None if textbook else next(possible_funnels(draws), None)
     if hidden_funnel and not frugal and not follows_funnel(hidden_funnel, draws, Job(density, settings, rng)):
         draws, density, hints = _converted(draws, hints, straighten(draws, density))
-    density = density.guarded(draws.x, draws.log_density)
+    density = density if frugal else density.guarded(draws.x, draws.log_density)
     symmetry = find_symmetry(draws, density, hints.swaps)
     cell_density, cells, n_copies = density, np.zeros(len(draws), int), 1
     if symmetry is not None:
@@ -119,10 +121,11 @@ def integrate(
     biased_score = has_biased_score(draws.thinned(1000), cell_density)
     if textbook and not run.are_own_draws:
         found = replace(found, r_hat=r_hat(draws.x, draws.chain), biased_score=biased_score)
-    shares, labels = np.ones(1), np.zeros(len(draws), int)
-    if search.seeds and not frugal:
-        shares, labels = mode_shares(draws, run.draws, run.proposal, cell_density, density, rng)
-    foreign = biased_score or (run.are_own_draws and _differ_from_ours(draws, run, cell_density))
+    shares, labels, foreign = np.ones(1), np.zeros(len(draws), int), biased_score
+    with suppress(OutOfEvaluationsError):  # these only describe the user's draws
+        foreign = foreign or (run.are_own_draws and _differ_from_ours(draws, run, cell_density))
+        if search.seeds and not frugal:
+            shares, labels = mode_shares(draws, run.draws, run.proposal, cell_density, density, rng)
     census = Census.of(shares, labels, cells, n_copies)
     means = posterior_means(run, cell_density, symmetry, rng) if density.statistics else None
     return Integral(run, found, n_copies, search.neglected_share, census, foreign, means)

@@ -89,7 +89,13 @@ def _standardised(location: Variable, log_height: Variable, shape: tuple[int, ..
     log_scale = pt.shape_padright(-log_height / prod(shape[log_height.ndim :]), len(shape) - log_height.ndim)
     log_scale = pt.broadcast_to(pt.clip(log_scale, -MAX_LOG_SCALE, MAX_LOG_SCALE) - np.log(2 * np.pi) / 2, shape)
     scale = pt.exp(log_scale)
+    log_scale = _unless_rounded_away(log_scale, location)
     return Bijection(lambda z: (location + scale * z, log_scale), lambda x: (x - location) / scale, (location, scale))
+
+
+def _unless_rounded_away(log_scale: Variable, location: Variable) -> Variable:
+    """NaN where a variable would round to its location. The density there would grow without bound."""
+    return log_scale + pt.switch(pt.exp(log_scale) < np.finfo(float).eps * pt.abs(location), np.nan, 0.0)
 
 
 def _whitened(mean: Variable, covariance: Variable, shape: tuple[int, ...]) -> Bijection:
@@ -97,7 +103,7 @@ def _whitened(mean: Variable, covariance: Variable, shape: tuple[int, ...]) -> B
     if all(length == 1 for length in covariance.type.shape[:-2]):  # one matrix for all vectors
         covariance = covariance.squeeze(tuple(range(covariance.ndim - 2)))
     root = pt.linalg.cholesky(covariance, lower=True)
-    log_scale = pt.broadcast_to(pt.log(pt.diagonal(root, axis1=-2, axis2=-1)), shape)
+    log_scale = _unless_rounded_away(pt.broadcast_to(pt.log(pt.diagonal(root, axis1=-2, axis2=-1)), shape), mean)
 
     def to_model(z: Variable) -> tuple[Variable, Variable]:
         return mean + (root * z[..., None, :]).sum(-1), log_scale

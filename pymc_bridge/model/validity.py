@@ -17,6 +17,7 @@ from pymc_bridge.model.ranges import Range, op_name, ranges
 from pymc_bridge.model.snapshot import Array, Snapshot, descendants
 
 CONJUNCTIONS = {"All", "MakeVector", "AND", "DimShuffle", "ScalarFromTensor"}
+DISJUNCTIONS = {"Any", "OR", "DimShuffle"}
 # Only these can put prior mass on the very bound of a valid range.
 FLAT_OPS = {"Maximum", "Minimum", "ScalarMaximum", "ScalarMinimum", "Clip", "Floor", "Ceil", "RoundHalfToEven", "Sign"}
 ROUNDING, MATRIX_ROUNDING = 1e-14, 1e-9
@@ -65,9 +66,16 @@ def _unproved_condition(factor: Variable, snapshot: Snapshot, known: Mapping[Var
     of_parents = descendants(list(values), [graph]) - (set() if is_parent else descendants([own], [graph]))
     computed = of_parents & known.keys()
     is_strict = any(v.owner and op_name(v.owner) in FLAT_OPS for v in computed)
-    checks = [node for node in toposort([graph]) if isinstance(node.op, CheckParameterValue)]
-    parts = (part for node in checks for condition in node.inputs[1:] for part in conjuncts(condition))
+    nodes = list(toposort([graph]))
+    checks = [check for node in nodes if isinstance(node.op, CheckParameterValue) for check in node.inputs[1:]]
+    # A density that a user wrote may check its parameters with a switch to minus infinity.
+    guards = [node.inputs for node in nodes if own is not None and op_name(node) == "Switch"]
+    checks += [test for test, _, otherwise in guards if known[otherwise].high == -np.inf]
+    parts = (part for check in checks for part in conjuncts(check))
     open_ = [part for part in parts if part in computed and not _is_proved(part, known, is_strict)]
+    failures = [test for test, then, _ in guards if known[then].high == -np.inf]
+    parts = (part for failure in failures for part in _split(failure, DISJUNCTIONS))
+    open_ += [pt.eq(part, 0) for part in parts if part in computed and known[part].high > 0]
     if own is not None and not all(known[variable].defined for variable in computed):
         random = [p for p in factor.owner.inputs if _is_float(p) and snapshot.free_parents([p])]
         plain = [p for p in random if not snapshot.has_own_randomness(p)]
@@ -98,9 +106,13 @@ def _is_float(variable: Variable) -> bool:
 
 
 def conjuncts(condition: Variable) -> Iterator[Variable]:
-    if condition.owner is not None and op_name(condition.owner) in CONJUNCTIONS:
+    return _split(condition, CONJUNCTIONS)
+
+
+def _split(condition: Variable, joining: set[str]) -> Iterator[Variable]:
+    if condition.owner is not None and op_name(condition.owner) in joining:
         for part in condition.owner.inputs:
-            yield from conjuncts(part)
+            yield from _split(part, joining)
     else:
         yield condition
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -13,8 +12,6 @@ from pymc_bridge.core.integrate import Integral
 from pymc_bridge.core.modes.parts import missed_parts
 from pymc_bridge.core.modes.search import ModeHints
 from pymc_bridge.core.settings import Settings
-from pymc_bridge.model import priors
-from pymc_bridge.model.swaps import candidate_swaps
 from pymc_bridge.pipeline.target import Target
 
 N_STATE_DRAWS = 256
@@ -26,10 +23,14 @@ def integrate_target(
     """`draws` are evaluated already, or are a function of the evaluations that they may take."""
     settings = replace(settings, work=target.work, is_slow=target.is_slow)
     draws_of = draws if callable(draws) else lambda at_most: draws
-    hints = ModeHints(candidate_swaps(target.problem.snapshot, target.layout), partial(draw_starts, target))
+    hints = mode_hints(target)
     if target.compiled and target.compiled.states:
         hints = replace(hints, seeds=_missed_states(target, draws_of(N_STATE_DRAWS).thinned(N_STATE_DRAWS), rng))
     return integrate_within_limit(draws_of, target.density, settings, hints, rng, target.parameterisations)
+
+
+def mode_hints(target: Target) -> ModeHints:
+    return ModeHints(target.swaps, target.draw_starts)
 
 
 def _missed_states(target: Target, draws: Draws, rng: np.random.Generator) -> list[Array]:
@@ -37,7 +38,3 @@ def _missed_states(target: Target, draws: Draws, rng: np.random.Generator) -> li
     assert compiled and compiled.states and statistics
     shares = compiled.states.split(statistics(draws.x).mean(0)).parts
     return missed_parts(draws, lambda part: target.density_of(replace(compiled, part=part)), shares, rng)
-
-
-def draw_starts(target: Target, n: int, rng: np.random.Generator) -> Array:
-    return target.from_model(priors.draw_starts(target.problem.snapshot, target.sample, n, rng))

@@ -63,9 +63,8 @@ def constant_log_mass(rv: Variable, target: Target, rng: np.random.Generator) ->
     direct = snapshot.free_parents(rv.owner.inputs)
     parents = {parent: sample.constrained[parent][sample.spread(N_FROM_POSTERIOR)] for parent in direct}
     if direct:
-        layout = sample.layout.of(lineage(direct, snapshot))
-        starts = constrain(snapshot, layout, draw_starts(snapshot, sample.of(layout), N_FROM_PRIOR, rng), direct)
-        parents = {parent: np.concatenate([parents[parent], starts[parent]]) for parent in direct}
+        others = _telling_values(direct, target, rng)
+        parents = {parent: np.concatenate([parents[parent], others[parent]]) for parent in direct}
     n_cases = len(parents[direct[0]]) if direct else 1
     valid = sample.layout.split(sample.rows[0])[rv]
     log_f = elementwise_density(rv, snapshot, parents, valid)
@@ -77,6 +76,17 @@ def constant_log_mass(rv: Variable, target: Target, rng: np.random.Generator) ->
     if not (errors.max() < MAX_ERROR and np.ptp(values) < SAME_MASS * valid.size + 2 * errors.max()):
         return None
     return float(values[0]), float(errors[0])
+
+
+def _telling_values(parents: list[Variable], target: Target, rng: np.random.Generator) -> dict[Variable, Array]:
+    """From their prior: the extremes of a few of their coordinates, and some at which the density is zero."""
+    snapshot, joint = target.problem.snapshot, target.problem.joint
+    layout = joint.layout.of(rvs := lineage(parents, snapshot))
+    starts = draw_starts(snapshot, joint.of(layout), N_STARTS // 2, rng)
+    columns = starts[:, rng.permutation(layout.columns(parents))[:N_FROM_PRIOR]]
+    zeros = _points_without_density(target, rvs, rng)[:N_FROM_PRIOR, joint.layout.columns(rvs)]
+    x = np.vstack([starts[np.union1d(columns.argmin(0), columns.argmax(0))], zeros])
+    return constrain(snapshot, layout, x, parents)
 
 
 def _log_totals(log_f: LogFunction, start: Array, rv: Variable, snapshot: Snapshot) -> tuple[Array, Array]:

@@ -15,6 +15,7 @@ from pymc_bridge.model.arguments import resolve_model, sampled_posterior
 from pymc_bridge.model.audit import Audit, audit
 from pymc_bridge.model.bambi import BambiDetails
 from pymc_bridge.model.data import as_fitted
+from pymc_bridge.model.digest import model_digest
 from pymc_bridge.model.dims import with_plain_tensors
 from pymc_bridge.model.discrete.supports import is_discrete
 from pymc_bridge.model.overflow import distorted_factors
@@ -54,6 +55,10 @@ class Problem:
         draws = (self.whole_posterior[rv.name].variable for rv in self.sample.layout.shapes)
         by_chain = (own if own.dims[:2] == SAMPLE_DIMS else own.transpose(*SAMPLE_DIMS, ...) for own in draws)
         return largest_r_hat([own.to_numpy().reshape(*own.shape[:2], prod(own.shape[2:])) for own in by_chain])
+
+    @cached_property
+    def digest(self) -> str:
+        return model_digest(self.snapshot)
 
     @cached_property
     def distorted(self) -> list[Variable]:

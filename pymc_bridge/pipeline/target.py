@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from pytensor.graph import Variable
+from scipy import sparse
 
 from pymc_bridge.core.coordinates.bounds import Bounds
 from pymc_bridge.core.coordinates.offered import Parameterisation, Parameterisations
@@ -17,7 +18,9 @@ from pymc_bridge.model.density import CompiledDensity, build_density
 from pymc_bridge.model.discrete.states import States
 from pymc_bridge.model.discrete.summation import Summation, sum_out
 from pymc_bridge.model.layout import Layout
+from pymc_bridge.model.priors import draw_starts
 from pymc_bridge.model.restriction import Restriction
+from pymc_bridge.model.swaps import candidate_swaps
 from pymc_bridge.model.trace import Sample
 from pymc_bridge.pipeline.problem import Problem
 from pymc_bridge.pipeline.runtime import Runtime
@@ -122,6 +125,13 @@ class Target:
         """The sampler's, without the Jacobian of periodic variables."""
         stored = self.sample.stored_log_density
         return None if stored is None or not np.isfinite(stored).all() or self.problem.distorted else stored
+
+    @cached_property
+    def swaps(self) -> list[sparse.csr_array]:
+        return candidate_swaps(self.problem.snapshot, self.layout)
+
+    def draw_starts(self, n: int, rng: np.random.Generator) -> Array:
+        return self.from_model(draw_starts(self.problem.snapshot, self.sample, n, rng))
 
     def from_model(self, x: Array) -> Array:
         """From PyMC's unconstrained values to points of the density."""

@@ -12,7 +12,6 @@ from pymc_bridge.core.density import Array
 from pymc_bridge.core.integrate import Integral
 from pymc_bridge.core.settings import Settings
 from pymc_bridge.messages import Code, Message
-from pymc_bridge.model.digest import model_digest
 from pymc_bridge.model.discrete.supports import is_discrete
 from pymc_bridge.model.layout import quoted
 from pymc_bridge.pipeline.corrections import Correction, corrected
@@ -53,6 +52,7 @@ def build_result(
     verdict = diagnostics.worst(verdicts)
     messages += about_overflow(problem.distorted)
     messages += [DEFAULT_PRIORS] * problem.bambi.has_default_priors
+    identifying = {"probes": probes(target), "digest": problem.digest, **model_records(problem)}
     n_chains, n_draws, n_parameters = problem.sample.x.shape
     n_draws = n_draws if problem.whole_posterior is None else problem.whole_posterior.sizes["draw"]
     scalars = {
@@ -70,9 +70,7 @@ def build_result(
         **message_records([verdict.reason] if verdict.reason else messages),
         "notes": [*_assumptions(problem), *([] if verdict.reliable else map(str, messages))],
         "corrections": [{"reason": c.reason, "value": c.value, "mcse": c.mcse} for c in found],
-        "probes": probes(target),
-        "digest": model_digest(problem.snapshot),
-        **model_records(problem),
+        **identifying,
         "draws": sketch(get_group(trace, "posterior"), [rv.name for rv in target.layout.shapes]),
         "versions": VERSIONS,
     }

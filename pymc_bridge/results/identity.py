@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pymc_bridge.model.digest import model_digest
 from pymc_bridge.model.families import prior_signature
 from pymc_bridge.pipeline.problem import Problem
 from pymc_bridge.pipeline.target import Target
@@ -42,6 +41,6 @@ def probes(target: Target) -> list[float]:
 
 
 def is_result_of(result: xr.Dataset, target: Target) -> bool:
-    expected = model_records(target.problem) | {"digest": model_digest(target.problem.snapshot)}
+    expected = model_records(target.problem) | {"digest": target.problem.digest}
     same = all(record(result, name) == value for name, value in expected.items())
     return same and bool(np.allclose(record(result, "probes"), probes(target), rtol=1e-12))

@@ -120,6 +120,7 @@ def test_interrupt_stops_the_threads_before_their_batches_end():
         return x[:, 0], x
 
     density = Density(Paced(evaluate, counter), False, 2, counter)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
     with pytest.raises(KeyboardInterrupt):
         density.map(density.value, np.zeros((4, 500, 1)))
     assert sum(seen) < 100

@@ -32,11 +32,12 @@ def test_conjugate_normal():
         result.log_marginal = 0
 
 
-def test_every_form_of_input_gives_one_result():
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_every_form_of_input_gives_one_result(vectorized):
     frame = pd.DataFrame(DRAWS.reshape(-1, 2), columns=["a", "b"]).assign(chain__=np.repeat(range(4), 300), lp__=0.0)
     interleaved = frame.iloc[np.arange(1200).reshape(4, 300).T.ravel()]
-    forms = [(DRAWS, False), (DRAWS, True), (DRAWS.tolist(), True), (frame, True), (interleaved, True)]
-    results = [pb.bridge_sampling(x, normal, vectorized=v, random_seed=1) for x, v in forms]
+    forms = [DRAWS, DRAWS.tolist(), frame, interleaved]
+    results = [pb.bridge_sampling(x, normal, vectorized=vectorized, random_seed=1) for x in forms]
     assert len({result.log_marginal for result in results}) == 1
     assert_right(results[0], LOG_MASS)
 
@@ -94,13 +95,13 @@ def test_four_draws_give_an_unreliable_result():
 @pytest.mark.parametrize("vectorized", [False, True])
 def test_exception_comes_back_with_its_point(vectorized):
     def fragile(x):
-        if (x == DRAWS[2, 7]).all(-1).any():
+        if (x == DRAWS[0, 4]).all(-1).any():
             raise KeyError("boom")
         return normal(x)
 
     with pytest.raises(pb.BridgeError, match="boom") as caught:
         pb.bridge_sampling(DRAWS, fragile, vectorized=vectorized)
-    assert str(DRAWS[2, 7].tolist()) in str(caught.value)
+    assert str(DRAWS[0, 4].tolist()) in str(caught.value)
 
 
 @pytest.mark.parametrize(

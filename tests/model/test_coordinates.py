@@ -48,3 +48,13 @@ def test_non_centred_locals_do_not_depend_on_their_scale(density):
     u[:, 0] = -9, -3, 0
     slopes = chosen(u)[1][:, 2]  # of the location that no other variable reads
     np.testing.assert_allclose(slopes, slopes[0], rtol=1e-9)
+
+
+def test_density_is_unknown_where_the_locals_round_to_their_mean():
+    with pm.Model() as model:
+        pm.Normal("x", pm.Normal("mean"), pm.HalfNormal("scale"), shape=3)
+    snapshot = Snapshot(model)
+    density = build_density(snapshot, Layout(snapshot.shapes), snapshot.log_factors).choosing([np.zeros((2, 3))])
+    values, _ = density(np.array([[0.5, log_scale, 1, -1, 2] for log_scale in (-3, -300.0)]))
+    assert np.isfinite(values[0])
+    assert np.isnan(values[1])

@@ -33,6 +33,16 @@ def test_invalid_parameter_of_a_likelihood_cuts_the_prior(mean, link):
         assert_right(compute(trace_of(s=draws), model), value - stats.norm.logcdf(mean), 1e-3)
 
 
+def test_check_that_is_written_by_hand_cuts_the_prior():
+    grid = np.linspace(1e-4, 12, 200_001)
+    with pm.Model() as model:
+        logp = lambda y, rate: pt.switch(rate <= 0, -np.inf, pt.log(pt.abs(rate)) - rate * y)  # noqa: E731
+        pm.CustomDist("y", pm.Normal("rate", 1, 1), logp=logp, observed=[0.4, 0.2])
+    value, draws = on_grid(grid, stats.norm.logpdf(grid, 1) + 2 * np.log(grid) - 0.6 * grid)
+    with pytest.warns(pb.BridgeWarning, match="Tilted"):
+        assert_right(compute(trace_of(rate=draws), model), value - stats.norm.logcdf(1))
+
+
 def test_correlations_that_give_no_covariance_cut_the_prior():
     """Three free correlations give a covariance with probability pi^2 / 16."""
 
@@ -112,10 +122,10 @@ def test_cut_with_an_observed_parent():
 
 def test_integer_overflow_is_undone_and_reported():
     with pm.Model() as model:
-        width = pt.constant(17, dtype="int8")  # its square wraps to 33
-        pm.Normal("y", pm.CustomDist("mu", logp=lambda x: -(x**2) / (width * width) / 2), 5, observed=20.0)
+        width = pt.constant(17, dtype="int8")  # the variance of 306 wraps to 50
+        pm.Normal("y", pm.CustomDist("mu", logp=lambda x: -(x**2) / (width * width + width) / 2), 5, observed=20.0)
     with pytest.warns(pb.BridgeWarning, match="small integers overflow in PyMC's density of 'mu'"):
-        assert_right(compute(known.sample(model), model), stats.norm.logpdf(20, 0, np.hypot(17, 5)))
+        assert_right(compute(known.sample(model), model), stats.norm.logpdf(20, 0, np.sqrt(306 + 25)))
 
 
 def test_single_precision_is_in_the_error():

@@ -15,7 +15,7 @@ from pymc_bridge.core.proposals.candidates import MAX_TINY, Candidate, candidate
 from pymc_bridge.core.proposals.pilot import fit_without
 from pymc_bridge.core.proposals.proposal import Proposal
 
-# Of the remaining evaluations, for the tests of rounding noise.
+# Of the remaining evaluations, for what is evaluated after the run.
 SPARE_SHARE, MIN_SPARE = 0.03, 40
 N_JUDGING_DRAWS = 200
 # Mirroring and Sobol points make the error at least this much smaller than the spread of the log ratios implies.
