@@ -2,9 +2,12 @@
 
 import pymc as _pm
 
+from pymc_bridge.analyses.averaging import average_posterior
 from pymc_bridge.analyses.estimators import compare_estimators, estimators_by_draws
+from pymc_bridge.analyses.hypotheses import hypothesis
 from pymc_bridge.analyses.restriction import restrict
 from pymc_bridge.analyses.sensitivity import prior_sensitivity
+from pymc_bridge.analyses.terms import compare_terms
 from pymc_bridge.comparison.averaging import average_predictions
 from pymc_bridge.comparison.inclusion import inclusion
 from pymc_bridge.comparison.table import compare
@@ -24,12 +27,15 @@ __all__ = [
     "BridgeError",
     "BridgeResult",
     "BridgeWarning",
+    "average_posterior",
     "average_predictions",
     "bridge_sampling",
     "compare",
     "compare_estimators",
+    "compare_terms",
     "compute_log_marginal",
     "estimators_by_draws",
+    "hypothesis",
     "inclusion",
     "plot_chains",
     "plot_compare",

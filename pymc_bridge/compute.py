@@ -17,7 +17,7 @@ from pymc_bridge.core.integrate import Integral
 from pymc_bridge.core.proposals.candidates import check_dense_size
 from pymc_bridge.core.settings import Settings
 from pymc_bridge.errors import warn
-from pymc_bridge.pipeline.corrections import corrections
+from pymc_bridge.pipeline.corrections import Survey, corrections
 from pymc_bridge.pipeline.declarations import Declarations
 from pymc_bridge.pipeline.discrete import about_omitted, reaching_further, state_probabilities
 from pymc_bridge.pipeline.exact import Exact, exact_value
@@ -25,6 +25,7 @@ from pymc_bridge.pipeline.integration import integrate_target
 from pymc_bridge.pipeline.options import settings_for
 from pymc_bridge.pipeline.problem import prepare
 from pymc_bridge.pipeline.runtime import Seed, generator, running
+from pymc_bridge.pipeline.submodel import Submodel
 from pymc_bridge.pipeline.target import Target, posterior_target
 from pymc_bridge.pipeline.trace_checks import check_draws
 from pymc_bridge.results.build import build_result
@@ -104,14 +105,19 @@ def compute_log_marginal(
 
 
 def estimate(
-    target: Target, settings: Settings, rng: np.random.Generator, trace: Trace = None, draws: Draws | None = None
+    target: Target,
+    settings: Settings,
+    rng: np.random.Generator,
+    trace: Trace = None,
+    draws: Draws | None = None,
+    survey: Survey | None = None,
 ) -> xr.Dataset:
     """The result for a posterior. Any `draws` replace those of the trace, and have been checked by the caller."""
     if settings.method != "auto":
         check_dense_size(target.problem.n_parameters)
     try:
         with target.runtime.counter.allowing(settings.max_evaluations):
-            found, integral = corrections(target, settings, rng), _integral(target, settings, rng, draws)
+            found, integral = corrections(target, settings, rng, survey), _integral(target, settings, rng, draws)
             while further := reaching_further(target, integral.means):
                 target, integral = further, _integral(further, settings, rng, draws)
             result = build_result(target, integral, [*found, *about_omitted(target, integral.means)], settings, trace)
@@ -123,7 +129,11 @@ def estimate(
 def _integral(target: Target, settings: Settings, rng: np.random.Generator, draws: Draws | None) -> Integral | Exact:
     if not target.problem.n_parameters:
         return exact_value(target)
+    if draws is not None and not draws.size:  # a submodel that fixes every parameter
+        return Exact(float(draws.log_density[0]), None)
     integral = integrate_target(target, draws or partial(check_draws, target), settings, rng)
+    if isinstance(target, Submodel) and not integral.run.are_own_draws:
+        integral = replace(integral, run=replace(integral.run, are_own_draws=True))
     integral.verdict.raise_if_refused()
     # What the core found of other draws says nothing of the trace.
     return integral if draws is None else replace(integral, foreign_draws=False)

@@ -35,6 +35,8 @@ class Code(Enum):
 
     data_unconfirmed = "Data unconfirmed"
     constants_unconfirmed = "Constants unconfirmed"
+    priors_differ = "Priors differ"
+    unequal_orders = "Unequal orders"
     model_failed = "Model failed"
     unreliable_models = "Unreliable models"
     rankings_differ = "Rankings differ"

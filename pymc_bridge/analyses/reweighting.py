@@ -1,11 +1,14 @@
 """One estimate under another prior: from reweighted draws if they suffice, and otherwise from new ones."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 
+from pymc_bridge.analyses.fit import Fit
+from pymc_bridge.analyses.parsing import parse
 from pymc_bridge.comparison import loo
 from pymc_bridge.compute import estimate
 from pymc_bridge.core.density import Array
@@ -21,7 +24,7 @@ from pymc_bridge.model.trace import read_posterior
 from pymc_bridge.pipeline.declarations import Declarations
 from pymc_bridge.pipeline.problem import assemble
 from pymc_bridge.pipeline.runtime import running
-from pymc_bridge.pipeline.target import Target, target_with
+from pymc_bridge.pipeline.target import Constraint, Target, posterior_target, target_with
 
 # The share of the draws that must stay effective after reweighting.
 MIN_EFFECTIVE_SHARE = 0.1
@@ -49,6 +52,7 @@ class Point:
     result: xr.Dataset
     refitted: bool
     score: loo.Score | tuple[()]
+    null: "Point | None" = None
 
 
 def estimate_under(
@@ -75,6 +79,29 @@ def estimate_under(
         )
         result = estimate(target_with(problem, runtime, prior.compiled), settings, rng)
         return Point(result, True, loo.score_problem(problem) if with_loo else ())
+
+
+def hypotheses_under(
+    prior: OtherPrior,
+    texts: Sequence[str | None],
+    fitted: FittedDraws,
+    declarations: Declarations,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Point:
+    """`texts` are the alternative, or None for the whole model, and any null. The fit only starts new chains."""
+    with running() as runtime:
+        bambi = replace(fitted.bambi, has_default_priors=False)
+        problem = assemble(None, fitted.posterior, prior.snapshot, declarations, bambi)
+        alternative, null = (Constraint() if text is None else parse(text, problem).constraint for text in texts)
+        pins = [*alternative.pins, *null.pins]
+        if prior.compiled is None:
+            target = posterior_target(problem, runtime, pinnable=pins)
+        else:
+            target = Target(problem, problem.sample, prior.compiled, runtime, pinnable=pins)
+        fit = Fit.of(None, target, target.draws, settings, rng)
+        against = None if texts[1] is None else Point(fit.result(null, rng), False, ())
+        return Point(fit.result(alternative, rng), False, (), against)
 
 
 def _reweighted(target: Target, fitted: FittedDraws, rng: np.random.Generator) -> Array | None:

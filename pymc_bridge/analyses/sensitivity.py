@@ -9,7 +9,8 @@ import numpy as np
 import xarray as xr
 
 from pymc_bridge._compat import Trace
-from pymc_bridge.analyses.reweighting import FittedDraws, OtherPrior, Point, estimate_under
+from pymc_bridge.analyses.parsing import parse
+from pymc_bridge.analyses.reweighting import FittedDraws, OtherPrior, Point, estimate_under, hypotheses_under
 from pymc_bridge.comparison import evidence
 from pymc_bridge.comparison.comparability import check_comparable
 from pymc_bridge.comparison.loo import COLUMNS as LOO_COLUMNS
@@ -19,7 +20,7 @@ from pymc_bridge.messages import Code, Message
 from pymc_bridge.model.arguments import resolve_model
 from pymc_bridge.model.data import as_fitted
 from pymc_bridge.model.dims import with_plain_tensors
-from pymc_bridge.model.rescale import rescalable
+from pymc_bridge.model.rescale import prior_width, rescalable
 from pymc_bridge.model.snapshot import Snapshot
 from pymc_bridge.pipeline.declarations import Declarations
 from pymc_bridge.pipeline.executors import run_with_progress
@@ -43,6 +44,7 @@ def prior_sensitivity(
     scales: Sequence[float] | None = None,
     models: Mapping[Any, Any] | None = None,
     null: Any = None,
+    alternative: str | None = None,
     loo: bool = False,
     target_mcse: float = 0.01,
     potentials: Mapping[str, str] | None = None,
@@ -70,6 +72,9 @@ def prior_sensitivity(
         In place of those two: from labels to models with the same parameters and data.
     null : optional
         A result, or an ``(idata, model)`` pair, to give Bayes factors against. It keeps its priors.
+        Or a hypothesis about the model, such as ``"slope = 0"``, whose priors change with the model's.
+    alternative : str, optional
+        A hypothesis to take in place of the whole model, such as ``"slope > 0"``.
     loo : bool
         Whether to add ``elpd_loo``, ``elpd_loo_se`` and ``loo_reliable``.
     target_mcse, potentials, improper, transformed, random_seed, progressbar
@@ -83,7 +88,8 @@ def prior_sensitivity(
         Along ``prior``, in the order given: ``log_marginal_likelihood``, ``mcse``, ``refitted``,
         ``reliable`` and ``warning``. With ``null`` also ``log_bf``, ``log_bf_mcse`` and
         ``evidence``; for scales the attribute ``crossings`` then lists those at which the Bayes
-        factor passes 1, by interpolation.
+        factor passes 1, by interpolation. The coordinate ``prior_scale`` is the prior's own scale,
+        if it is one number. The attributes ``alternative`` and ``null`` say what was compared.
     """
     if (models is None) == (var_names is None) or (models is not None and scales is not None):
         raise BridgeError("Pass either `var_names` with `scales`, or `models`.")
@@ -94,10 +100,15 @@ def prior_sensitivity(
         base = prepare(idata, model, declarations)
         if not base.n_parameters:
             raise BridgeError("The model has no continuous parameters, and so no prior to vary.")
-        baseline = None if null is None else _null_result(null, declarations, rng)
+        texts = [alternative, null if isinstance(null, str) else None]
+        if loo and any(texts):
+            raise BridgeError("LOO is not given for a hypothesis. Pass loo=False.")
+        for text in filter(None, texts):
+            parse(text, base)  # a mistake shows before anything is compiled
+        baseline = None if null is None or isinstance(null, str) else _null_result(null, declarations, rng)
         if models is None:
             labels: list[Any] = _checked_scales(DEFAULT_SCALES if scales is None else scales)
-            target, priors = _rescaled(idata, base, names, labels, runtime)
+            target, priors = _rescaled(idata, base, names, labels, list(filter(None, texts)), runtime)
         else:
             labels, priors, target = list(models), _other_models(base, models), posterior_target(base, runtime)
         base = target.problem
@@ -108,16 +119,24 @@ def prior_sensitivity(
         fitted = FittedDraws(posterior, base.sample.x, target.draws.log_density, target.layout.labels, base.bambi)
     seeds = rng.spawn(len(priors))
     jobs = [
-        partial(estimate_under, p, fitted, declarations, settings, loo, s) for p, s in zip(priors, seeds, strict=True)
+        partial(hypotheses_under, p, texts, fitted, declarations, settings, s)
+        if any(texts)
+        else partial(estimate_under, p, fitted, declarations, settings, loo, s)
+        for p, s in zip(priors, seeds, strict=True)
     ]
     with showing_progress(progressbar):
         points = list(run_with_progress(jobs, len(jobs), executor, "Priors"))
     result, messages = _dataset(labels, points, loo)
-    result.attrs["var_names"] = ", ".join(names)
+    result.attrs = {"var_names": ", ".join(names), "alternative": alternative or "the model"}
+    if (width := prior_width(base.snapshot, names)) is not None:
+        result = result.assign_coords(prior_scale=width * result["prior"])
+    if isinstance(null, str):
+        nulls, found = _dataset(labels, [point.null if isinstance(point, Point) else point for point in points], False)
+        result, messages = _against(result, nulls, models is None).assign_attrs(null=null), [*messages, *found]
     if baseline is not None:
-        result = _against(result, baseline, by_scale=models is None)
+        result = _against(result, baseline, models is None).assign_attrs(null="the null model")
         messages += [f"null: {m}" for m in describe(baseline)["messages"] if not baseline["reliable"]]
-    warn([*unconfirmed, *messages])
+    warn([*unconfirmed, *dict.fromkeys(messages)])
     return result
 
 
@@ -140,15 +159,19 @@ def _checked_scales(scales: Any) -> list[float]:
 
 
 def _rescaled(
-    trace: Trace, base: Problem, names: Sequence[str], scales: Sequence[float], runtime: Runtime
+    trace: Trace, base: Problem, names: Sequence[str], scales: Sequence[float], texts: Sequence[str], runtime: Runtime
 ) -> tuple[Target, list[OtherPrior]]:
     """One compiled density serves the model as fitted, and every scale."""
     model, multiplier = rescalable(base.snapshot, names)
     same = assemble(trace, base.whole_posterior, Snapshot(model), base.declarations, base.bambi)
-    target = posterior_target(same, runtime, [multiplier])
+    pins = [pin for text in texts for pin in parse(text, same).constraint.pins]
+    target = posterior_target(same, runtime, [multiplier], pinnable=pins)
     compiled = target.compiled
     assert compiled is not None
-    priors = [OtherPrior(Snapshot(model, {multiplier: np.array(scale)}), compiled.at(scale)) for scale in scales]
+    priors = [
+        OtherPrior(Snapshot(model, {multiplier: np.array(scale)}), compiled.at(scale, *[0] * len(pins)))
+        for scale in scales
+    ]
     return target, priors
 
 
@@ -170,13 +193,15 @@ def _other_models(base: Problem, models: Mapping[Any, Any]) -> list[OtherPrior]:
     return priors
 
 
-def _dataset(labels: Sequence[Any], points: Sequence[Point | Exception], loo: bool) -> tuple[xr.Dataset, list[str]]:
+def _dataset(
+    labels: Sequence[Any], points: Sequence[Point | Exception | None], loo: bool
+) -> tuple[xr.Dataset, list[str]]:
     if not any(isinstance(point, Point) for point in points):
         raise BridgeError(f"No prior gave a result. {points[0]}") from points[0]  # type: ignore[misc]
     names = ["log_marginal_likelihood", "mcse", "refitted", "reliable", "warning", *(LOO_COLUMNS if loo else ())]
     rows, messages = [], []
     for label, point in zip(labels, points, strict=True):
-        if isinstance(point, Exception):
+        if not isinstance(point, Point):
             rows.append([np.nan, np.nan, True, False, f"failed: {point}", np.nan, np.nan, False])
             messages.append(str(Message(Code.model_failed, f"the prior {label} has no result.", str(point))))
             continue
@@ -190,11 +215,11 @@ def _dataset(labels: Sequence[Any], points: Sequence[Point | Exception], loo: bo
 
 
 def _against(result: xr.Dataset, null: xr.Dataset, by_scale: bool) -> xr.Dataset:
-    log_bf = result["log_marginal_likelihood"] - float(null["log_marginal_likelihood"])
-    graded = log_bf.where(result["reliable"] & bool(null["reliable"]))
+    log_bf = result["log_marginal_likelihood"] - null["log_marginal_likelihood"]
+    graded = log_bf.where(result["reliable"] & null["reliable"])
     result = result.assign(
         log_bf=log_bf,
-        log_bf_mcse=np.hypot(result["mcse"], float(null["mcse"])),
+        log_bf_mcse=np.hypot(result["mcse"], null["mcse"]),
         evidence=("prior", list(map(evidence.directed_grade, graded.to_numpy()))),
     )
     if by_scale:

@@ -47,12 +47,16 @@ def average_predictions(
     if any(own != scales[table.index[0]] for own in scales.values()):
         sources = {name: _on_scale_of_data(draws, scales[name], scales.values()) for name, draws in sources.items()}
     shared = [name for name in next(iter(sources.values())) if all(name in draws for draws in sources.values())]
+    if group == "posterior" and (lacking := {name for draws in sources.values() for name in draws} - set(shared)):
+        raise BridgeError(
+            f"Some models lack {sorted(map(str, lacking))}. Use average_posterior, which allows for that."
+        )
     if not shared:
         raise BridgeError(f"The models share no variable in {group!r}. Give the predicted variable one name in all.")
     rng, weights = generator(random_seed), table["weight"].to_numpy()
     n_draws = min(draws.sizes["chain"] * draws.sizes["draw"] for draws in sources.values())
     counts = rng.multinomial(n_draws, weights / weights.sum())
-    parts = [_some(draws[shared], n, name, rng) for (name, draws), n in zip(sources.items(), counts, strict=True)]
+    parts = [some_draws(draws[shared], name, n, rng) for (name, draws), n in zip(sources.items(), counts, strict=True)]
     try:
         if len({frozenset(part.dims) for part in parts}) > 1:
             raise ValueError("their dimensions differ")
@@ -82,7 +86,16 @@ def _on_scale_of_data(draws: xr.Dataset, own: Mapping[str, str], every: Iterable
     return xr.Dataset({name: draws[name] for name in plain if name in draws} | back)
 
 
-def _some(draws: xr.Dataset, n: int, name: Any, rng: np.random.Generator) -> xr.Dataset:
+def model_weights(table: pd.DataFrame) -> pd.Series:
+    """The logs of the posterior probabilities, up to a constant. They stay finite where a weight rounds to 0."""
+    if not isinstance(table, pd.DataFrame) or "weight" not in table or table.empty or table["weight"].isna().any():
+        raise BridgeError("Pass a table from compare, or some of its rows, in which every model has a result.")
+    with np.errstate(divide="ignore"):
+        prior = np.log([table.attrs.get("prior", {}).get(name, 1) for name in table.index])
+        return table["log_marginal"] + prior if (table["weight"] == 0).any() else np.log(table["weight"])
+
+
+def some_draws(draws: xr.Dataset, name: Any, n: int, rng: np.random.Generator) -> xr.Dataset:
     chain, draw = divmod(rng.choice(draws.sizes["chain"] * draws.sizes["draw"], n, replace=False), draws.sizes["draw"])
     picked = draws.drop_vars(SAMPLE_DIMS, errors="ignore").isel(
         chain=xr.Variable("draw", chain), draw=xr.Variable("draw", draw)

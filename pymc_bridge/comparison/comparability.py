@@ -81,3 +81,17 @@ def _check_improper(priors: Mapping[Hashable, Mapping[str, str]]) -> None:
                 f"The improper priors of {first!r} ({shared or 'none'}) and {name!r} ({own or 'none'}) differ, so "
                 "their Bayes factor is undefined. Share them in name, shape, family and transform, or use proper ones."
             )
+
+
+def about_shared_priors(results: Mapping[Hashable, xr.Dataset]) -> list[Message]:
+    """Where the models have the same variables, their priors are what is being compared."""
+    priors = [record(result, "priors") for result in results.values()]
+    written: dict[str, dict[str, None]] = {}
+    for own in priors:
+        for name, prior in own.items():
+            written.setdefault(name, {})[prior] = None
+    unlike = [f"{name!r} ({' or '.join(list(own)[:3])})" for name, own in written.items() if len(own) > 1]
+    if not unlike or len({frozenset(own) for own in priors if own}) == 1:
+        return []
+    text = f"the models share {', '.join(unlike)}, but not the prior, and the Bayes factors reflect that too."
+    return [Message(Code.priors_differ, text, "Set the same priors in all, or use compare_terms.")]

@@ -72,7 +72,7 @@ def _job(
     stored = None
     with suppress(BridgeError):  # there is none, or it is of other draws
         stored = group.read(trace)
-        declarations = declarations.with_defaults(Declarations(**group.record(stored, "declared")))
+    declarations = declarations.with_defaults(group.declarations_of(trace))
     try:
         problem = prepare(trace, model, declarations.about(resolve_model(trace, model)))
     except Exception as error:

@@ -1,7 +1,8 @@
 """The Bayes factor table."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from pymc_bridge.comparison import evidence
-from pymc_bridge.comparison.comparability import check_comparable
+from pymc_bridge.comparison.comparability import about_shared_priors, check_comparable
 from pymc_bridge.comparison.loo import COLUMNS as LOO_COLUMNS
 from pymc_bridge.comparison.sources import Entry, checked_declarations, entries_for
 from pymc_bridge.errors import BridgeError, warn
@@ -18,6 +19,8 @@ from pymc_bridge.pipeline.declarations import Declarations
 from pymc_bridge.pipeline.progress import showing_progress
 from pymc_bridge.pipeline.runtime import Seed, generator
 from pymc_bridge.results.group import describe, headline
+
+MAX_NAMED = 6
 
 
 def compare(
@@ -68,21 +71,41 @@ def compare(
     """
     if not isinstance(results, Mapping) or len(results) < 2:
         raise BridgeError("compare needs a dict of at least two models, such as {'full': idata, 'null': other}.")
-    if reference is not None and reference not in results:
-        raise BridgeError(f"The reference {reference!r} is not among the models {list(results)}. Name one of them.")
-    probabilities = _prior_probabilities(prior, list(results))
+    check_reference(reference, list(results))
+    probabilities = prior_probabilities(prior, list(results))
     declarations = checked_declarations(results, Declarations(potentials, improper, transformed))
     with showing_progress(progressbar):
         entries = entries_for(results, declarations, generator(random_seed), executor, loo)
+    table, messages = tabulate(entries, probabilities, reference, partial(_checks, check_data=check_data))
+    warn(messages)
+    return table
+
+
+def _checks(results: Mapping[Hashable, xr.Dataset], check_data: bool) -> list[Message]:
+    return [*check_comparable(results, check_data), *about_shared_priors(results)]
+
+
+def check_reference(reference: Hashable | None, names: Sequence[Hashable]) -> None:
+    if reference is not None and reference not in names:
+        raise BridgeError(f"The reference {reference!r} is not among the models {names[:20]}. Name one of them.")
+
+
+def tabulate(
+    entries: Mapping[Any, Entry],
+    probabilities: Mapping[Hashable, float],
+    reference: Hashable | None,
+    check: Callable[[Mapping[Hashable, xr.Dataset]], list[Message]],
+) -> tuple[pd.DataFrame, list[Message | str]]:
+    """The table, and what to warn of."""
     done = {name: entry.result for name, entry in entries.items() if isinstance(entry.result, xr.Dataset)}
     failures = {name: entry.result for name, entry in entries.items() if isinstance(entry.result, Exception)}
     messages = [Message(Code.model_failed, f"{name!r} has no result.", str(error)) for name, error in failures.items()]
     if len(done) < 2 or reference in failures or not any(probabilities[name] for name in done):
         raise BridgeError(" ".join(map(str, messages))) from next(iter(failures.values()))
-    messages += check_comparable(done, check_data)
+    messages += check(done)
     details = {name: describe(result) for name, result in done.items()}
     table = _table(done, probabilities, reference)
-    if loo:
+    if any(entry.score for entry in entries.values()):
         table = table.join(_loo_columns({name: entries[name] for name in done}))
         messages += _ranked_differently(table)
     if failures:
@@ -91,8 +114,7 @@ def compare(
         table.loc[list(failures), "evidence"] = ""
     table.attrs = {"prior": probabilities, "messages": list(map(str, messages)), "details": details}
     unwarned = [name for name in done if entries[name].is_pair or not details[name]["reliable"]]
-    warn([*messages, *_grouped({name: details[name]["messages"] for name in unwarned})])
-    return table
+    return table, [*messages, *_grouped({name: details[name]["messages"] for name in unwarned})]
 
 
 def as_table(comparison: Any) -> pd.DataFrame:
@@ -103,7 +125,7 @@ def as_table(comparison: Any) -> pd.DataFrame:
     return table
 
 
-def _prior_probabilities(prior: Any, names: Sequence[Hashable]) -> dict[Hashable, float]:
+def prior_probabilities(prior: Any, names: Sequence[Hashable]) -> dict[Hashable, float]:
     refusal = BridgeError(
         f"`prior` must give each of {list(names)} one finite, non-negative number, not all zero; it is {prior!r}."
     )
@@ -170,4 +192,7 @@ def _grouped(messages: Mapping[Hashable, Sequence[str]]) -> list[str]:
     for name, own in messages.items():
         for message in own:
             names.setdefault(message, []).append(name)
-    return [f"{having}: {message}" for message, having in names.items()]
+    return [
+        f"{'All models' if len(having) == len(messages) > MAX_NAMED else having}: {message}"
+        for message, having in names.items()
+    ]

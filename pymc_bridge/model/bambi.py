@@ -1,5 +1,6 @@
-"""Undoes what Bambi does to the draws after sampling. Bambi itself is imported only for its models."""
+"""What only a Bambi model knows, and what Bambi does to the draws after sampling."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,13 +20,24 @@ class BambiDetails:
     factors: dict[str, list[str]] = field(default_factory=dict)  # of each common term
     has_default_priors: bool = False
     weights: Array | None = None  # of the observations
+    variables: dict[str, str] = field(default_factory=dict)  # that of each common term
+    # By variable: for an intercept, the means of each slope's columns; for a factor, the contrasts of each level.
+    centring: dict[str, dict[str, Array]] = field(default_factory=dict)
+    levels: dict[str, dict[str, Array]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, model: Any) -> "BambiDetails":
-        return (
-            cls(_terms(model), _factors(model), _has_default_priors(model), _weights(model))
-            if is_bambi(model)
-            else cls()
+        if not is_bambi(model):
+            return cls()
+        common = [term for component in _predicted(model) for term in component.common_terms.values()]
+        return cls(
+            _terms(model),
+            {term.name: _factors(term) for term in common},
+            _has_default_priors(model),
+            _weights(model),
+            {term.name: term.alias or term.name for term in common},
+            _centring(model),
+            {term.alias or term.name: levels for term in common if (levels := _levels(term))},
         )
 
 
@@ -43,23 +55,12 @@ def pymc_model(model: Any) -> Model:
 @compiler_lock()
 def as_sampled(posterior: xr.Dataset, model: Any) -> xr.Dataset:
     """The posterior with the intercepts of centred predictors, and the offsets of group effects."""
-    from bambi.utils import get_aliased_name
-
     posterior = posterior.copy()
-    for backend in model.backend.distributional_components.values():
-        component = backend.component
-        if not (component.intercept_term and component.common_terms and model.center_predictors):
-            continue
-        intercept, *slopes = map(get_aliased_name, [component.intercept_term, *component.common_terms.values()])
-        if not {intercept, *slopes} <= set(posterior):
-            continue  # reading the draws then names what is missing
-        means = iter(np.asarray(backend.design_matrix_without_intercept.mean(0)).ravel())
-        for slope in slopes:
-            own = [dim for dim in posterior[slope].dims if dim not in posterior[intercept].dims]
-            levels = {dim: list(model.backend.model.coords[dim]) for dim in own}
-            shape = tuple(map(len, levels.values()))
-            mean = xr.DataArray(np.fromiter(means, float, int(np.prod(shape))).reshape(shape), levels, own)
-            posterior[intercept] = posterior[intercept] + (posterior[slope] * mean).sum(own, skipna=False)
+    for intercept, slopes in _centring(model).items():
+        if {intercept, *slopes} <= set(posterior):  # otherwise reading the draws names what is missing
+            posterior[intercept] = posterior[intercept] + intercept_shift(
+                posterior, intercept, slopes, model.backend.model
+            )
     snapshot = Snapshot(model.backend.model)
     for rv in snapshot.model.free_RVs:
         term = rv.name.removesuffix("_offset")
@@ -69,6 +70,16 @@ def as_sampled(posterior: xr.Dataset, model: Any) -> xr.Dataset:
             if len(scales) == 1 and scales[0] in posterior:
                 posterior[rv.name] = posterior[term] / posterior[scales[0]]
     return posterior
+
+
+def intercept_shift(posterior: xr.Dataset, intercept: str, slopes: Mapping[str, Array], model: Model) -> Any:
+    """The intercept of centred predictors, less the one that Bambi reports."""
+    shift: Any = 0
+    for slope, means in slopes.items():
+        own = [dim for dim in posterior[slope].dims if dim not in posterior[intercept].dims]
+        mean = xr.DataArray(means, {dim: list(model.coords[dim]) for dim in own}, own)
+        shift = shift + (posterior[slope] * mean).sum(own, skipna=False)
+    return shift
 
 
 def _components(model: Any, name: str, older_name: str) -> list[Any]:
@@ -99,13 +110,26 @@ def _terms(model: Any) -> list[str]:
     ]
 
 
-def _factors(model: Any) -> dict[str, list[str]]:
+def _factors(term: Any) -> list[str]:
     """`sigma_a:b` is the interaction of `sigma_a` and `sigma_b`."""
-    return {
-        term.name: [f"{term.prefix}_{part.name}" if term.prefix else str(part.name) for part in term.term.components]
-        for component in _predicted(model)
-        for term in component.common_terms.values()
-    }
+    return [f"{term.prefix}_{part.name}" if term.prefix else str(part.name) for part in term.term.components]
+
+
+def _levels(term: Any) -> dict[str, Array]:
+    (first, *others) = term.term.components
+    contrasts = None if others else getattr(first, "contrast_matrix", None)
+    return {} if contrasts is None else dict(zip(map(str, first.levels), np.array(contrasts.matrix), strict=True))
+
+
+def _centring(model: Any) -> dict[str, dict[str, Array]]:
+    found: dict[str, dict[str, Array]] = {}
+    for component in _predicted(model):
+        if (intercept := component.intercept_term) and model.center_predictors:
+            means = {term.alias or term.name: np.asarray(term.data).mean(0) for term in component.common_terms.values()}
+            n_axes = model.backend.model[intercept.alias or intercept.name].ndim
+            shapes = {slope: [-1] * (model.backend.model[slope].ndim - n_axes) for slope in means}
+            found[intercept.alias or intercept.name] = {s: np.reshape(mean, shapes[s]) for s, mean in means.items()}
+    return found
 
 
 def _weights(model: Any) -> Array | None:

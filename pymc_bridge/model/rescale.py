@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import cloudpickle
+import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
@@ -39,14 +40,28 @@ def private_copy(snapshot: Snapshot) -> Model:
 def rescalable(snapshot: Snapshot, names: Sequence[str]) -> tuple[Model, SharedVariable]:
     """A copy in which one shared number multiplies the widths, so that it compiles only once."""
     model, scale = private_copy(snapshot), pytensor.shared(1.0, name="prior_width_multiplier")
-    free = {rv.name: rv for rv in model.free_RVs}
-    for name in dict.fromkeys(names):
-        # The width of a Bambi group term is set by the prior on its standard deviation.
-        rv = free.get(name, free.get(f"{name}_sigma"))
-        if rv is None:
-            raise BridgeError(f"{name!r} is no free variable of the model. Choose among {list(free)}.")
+    for rv in _named(model, names):
         _rebuild(rv, _scaled_parameters(rv, scale, Snapshot(model)))
     return model, scale
+
+
+def _named(model: Model, names: Sequence[str]) -> list[Variable]:
+    """The width of a Bambi group term is set by the prior on its standard deviation."""
+    free = {rv.name: rv for rv in model.free_RVs}
+    if unknown := [name for name in names if name not in free and f"{name}_sigma" not in free]:
+        raise BridgeError(f"{unknown[0]!r} is no free variable of the model. Choose among {list(free)}.")
+    return [free.get(name, free.get(f"{name}_sigma")) for name in dict.fromkeys(names)]
+
+
+@compiler_lock()
+def prior_width(snapshot: Snapshot, names: Sequence[str]) -> float | None:
+    """The scale parameter of some variables' priors, if they all have the same."""
+    widths = [WIDTHS.get(family(rv), (0, 0)) for rv in _named(snapshot.model, names)]
+    graphs = [parameters(rv)[index] for rv, (index, _) in zip(_named(snapshot.model, names), widths, strict=True)]
+    if not names or any(power != 1 for _, power in widths) or snapshot.free_parents(graphs):
+        return None
+    values = np.unique(np.concatenate([value.ravel() for value in snapshot.evaluate(graphs)]))
+    return float(values[0]) if len(values) == 1 else None
 
 
 def _scaled_parameters(rv: Variable, scale: Variable, snapshot: Snapshot) -> list[Variable]:

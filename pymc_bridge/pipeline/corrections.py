@@ -1,6 +1,6 @@
 """The corrections that turn the integral of PyMC's density into a marginal likelihood."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +10,12 @@ from pymc_bridge.core.diagnostics import Verdict, judge_prior
 from pymc_bridge.core.settings import Settings
 from pymc_bridge.messages import Code, Message
 from pymc_bridge.model.constants import missing_constants, ordering_constant
-from pymc_bridge.model.discrete.supports import is_discrete
 from pymc_bridge.model.families import family
 from pymc_bridge.model.layout import quoted
+from pymc_bridge.model.pins import Pin
+from pymc_bridge.model.validity import Condition
 from pymc_bridge.pipeline.measurement import constant_log_mass, failing_conditions, refuse_point_masses
-from pymc_bridge.pipeline.prior_mass import Cause, Part, integrate_prior, parts_of, summed_prior
+from pymc_bridge.pipeline.prior_mass import Cause, Part, integrate_prior, parts_of
 from pymc_bridge.pipeline.target import Target
 
 # A smaller log mass is rounding, and a smaller change of a hyperprior is not worth a warning.
@@ -38,20 +39,46 @@ def corrected(value: float, mcse: float, found: Sequence[Correction]) -> tuple[f
     return value + sum(c.value for c in found), float(np.linalg.norm([mcse, *(c.mcse for c in found)]))
 
 
-def corrections(target: Target, settings: Settings, rng: np.random.Generator) -> list[Correction]:
-    problem = target.problem
-    snapshot, audit = problem.snapshot, problem.audit
-    doubtful = [rv for rv in problem.joint.layout.shapes if rv in audit.unproved or rv in audit.cut]
-    own = {rv: _own_constant(rv, target, rng) for rv in doubtful}
-    causes: list[Cause] = [rv for rv in doubtful if own[rv] is None]
-    causes += [*audit.prior_potentials, *failing_conditions(target, rng), *filter(None, [target.restriction])]
+@dataclass(frozen=True)
+class Survey:
+    """What is known of a model's priors before any is bridged. Its submodels share it."""
+
+    own: Mapping[Variable, Correction | None]  # of each doubtful variable; None if no one number normalises it
+    conditions: Sequence[Condition]
+    missing: Mapping[Variable, float]
+
+    @classmethod
+    def of(cls, target: Target, rng: np.random.Generator) -> "Survey":
+        problem = target.problem
+        doubtful = [rv for rv in problem.joint.layout.shapes if rv in problem.audit.unproved or rv in problem.audit.cut]
+        own = {rv: _own_constant(rv, target, rng) for rv in doubtful}
+        return cls(own, list(failing_conditions(target, rng)), missing_constants(problem.snapshot))
+
+    def given(self, pins: Sequence[Pin]) -> "Survey":
+        """A variable that is fixed has no prior. The constant of one that is fixed in part is unknown."""
+        whole, touched = {pin.rv for pin in pins if pin.is_whole}, {pin.rv for pin in pins}
+        return Survey(
+            {rv: None if rv in touched else found for rv, found in self.own.items() if rv not in whole},
+            [condition for condition in self.conditions if condition.factor not in whole],
+            {rv: value for rv, value in self.missing.items() if rv not in whole},
+        )
+
+
+def corrections(
+    target: Target, settings: Settings, rng: np.random.Generator, survey: Survey | None = None
+) -> list[Correction]:
+    problem, snapshot = target.problem, target.problem.snapshot
+    survey = (survey or Survey.of(target, rng)).given(target.constraint.pins)
+    own = survey.own
+    causes: list[Cause] = [rv for rv in own if own[rv] is None]
+    causes += [*problem.audit.prior_potentials, *survey.conditions, *filter(None, [target.constraint.restriction])]
     parts = parts_of(causes, snapshot)
     bridged = {rv for part in parts for rv in part.rvs}  # their constants are in the mass of the part
     found = [_part_constant(part, target, settings, rng) for part in parts]
     found += [c for rv, c in own.items() if c and rv not in bridged and max(abs(c.value), c.mcse) > NO_CORRECTION]
     found += [
         Correction(f"constant of PyMC's {family(rv)} for {quoted([rv])}", value, of_prior=rv in snapshot.shapes)
-        for rv, value in missing_constants(snapshot).items()
+        for rv, value in survey.missing.items()
         if rv not in bridged
     ]
     found += [
@@ -79,11 +106,11 @@ def _part_constant(part: Part, target: Target, settings: Settings, rng: np.rando
     if not part.rvs:
         value = sum(float(constant.sum()) for constant in target.problem.snapshot.evaluate(part.named))
         return Correction(f"constant {quoted(part.named)}", -value)
-    if all(map(is_discrete, part.rvs)):
-        return Correction(
-            f"prior mass of {quoted(part.named)}", -summed_prior(part, target), messages=list(_tilts(part))
-        )
     integral = integrate_prior(part, target, settings, rng)
+    if isinstance(integral, float):
+        return Correction(
+            f"prior mass of {quoted(part.named)}", -integral, messages=list(_tilts(part)) * (abs(integral) > NO_TILT)
+        )
     matters = abs(integral.log_marginal) > 5 * integral.mcse + NO_TILT and not part.restriction
     return Correction(
         f"prior mass of {quoted(part.named)}",

@@ -1,7 +1,6 @@
 """What the sum over discrete variables says of them, and of the mass that it leaves out."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import xarray as xr
@@ -10,6 +9,7 @@ from pymc_bridge.core.diagnostics import MAX_NEGLECTED_SHARE
 from pymc_bridge.core.means import Means
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.pipeline.corrections import Correction
+from pymc_bridge.pipeline.submodel import Submodel
 from pymc_bridge.pipeline.target import Target, posterior_target
 
 # A sum that leaves out more than this share is taken further, by this factor.
@@ -29,8 +29,12 @@ def reaching_further(target: Target, means: Means | None) -> Target | None:
     if (share := _omitted_share(target, means)) < MAX_OMITTED:
         return None
     try:
+        if isinstance(target, Submodel):
+            raise BridgeError(
+                "The discrete variables lie far from their draws in this submodel. Fit it, and use compare."
+            )
         further = posterior_target(target.problem, target.runtime, reach=REACH_FACTOR * target.reach)
-        return replace(further, restriction=target.restriction) if further.states else None
+        return further if further.states else None
     except BridgeError:
         if share > MAX_NEGLECTED_SHARE:
             raise

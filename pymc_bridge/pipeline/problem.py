@@ -15,6 +15,7 @@ from pymc_bridge.model.arguments import resolve_model, sampled_posterior
 from pymc_bridge.model.audit import Audit, audit
 from pymc_bridge.model.bambi import BambiDetails
 from pymc_bridge.model.data import as_fitted
+from pymc_bridge.model.description import describe_priors
 from pymc_bridge.model.digest import model_digest
 from pymc_bridge.model.dims import with_plain_tensors
 from pymc_bridge.model.discrete.supports import is_discrete
@@ -59,6 +60,10 @@ class Problem:
     @cached_property
     def digest(self) -> str:
         return model_digest(self.snapshot)
+
+    @cached_property
+    def priors(self) -> dict[str, str]:
+        return describe_priors(self.snapshot)
 
     @cached_property
     def distorted(self) -> list[Variable]:

@@ -1,6 +1,6 @@
 """The density that the core integrates: a problem's posterior, or part of its prior."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +18,7 @@ from pymc_bridge.model.density import CompiledDensity, build_density
 from pymc_bridge.model.discrete.states import States
 from pymc_bridge.model.discrete.summation import Summation, sum_out
 from pymc_bridge.model.layout import Layout
+from pymc_bridge.model.pins import Pin, with_switches
 from pymc_bridge.model.priors import draw_starts
 from pymc_bridge.model.restriction import Restriction
 from pymc_bridge.model.swaps import candidate_swaps
@@ -31,6 +32,14 @@ N_VERIFIED, SAME_DENSITY = 24, 1e-6
 
 
 @dataclass(frozen=True)
+class Constraint:
+    """What makes a submodel of a model."""
+
+    pins: Sequence[Pin] = ()
+    restriction: Restriction | None = None
+
+
+@dataclass(frozen=True)
 class Target:
     """Some of a model's continuous variables as one real vector, with each periodic one held to a single period."""
 
@@ -38,8 +47,16 @@ class Target:
     sample: Sample
     compiled: CompiledDensity | None  # None without free parameters
     runtime: Runtime
-    restriction: Restriction | None = None
     reach: float = FIRST_REACH
+    pinnable: Sequence[Pin] = ()  # the last extra inputs of `compiled` switch these on
+
+    @property
+    def constraint(self) -> Constraint:
+        return Constraint()
+
+    @property
+    def size(self) -> int:
+        return self.layout.size
 
     @property
     def layout(self) -> Layout:
@@ -56,14 +73,16 @@ class Target:
         return self.density_of(self.compiled)
 
     @property
-    def parameterisations(self) -> Parameterisations:
+    def parameterisations(self) -> Parameterisations | None:
         compiled, bounds = self.compiled, self.bounds
         assert compiled is not None
 
         def build(chosen: Sequence[Array | None]) -> Parameterisation:
             own = compiled.choosing(chosen)
             convert = self.runtime.counted(own.from_model)
-            return Parameterisation(self.density_of(own), lambda x: self.from_model(convert(bounds.constrain(x))))
+            return Parameterisation(
+                self.density_of(own), lambda x: self.from_model(convert(bounds.constrain(x))), chosen
+            )
 
         moments = self.runtime.counted(compiled.prior_moments)
         return Parameterisations(compiled.options, lambda x, option: moments(bounds.constrain(x), option), build)
@@ -72,9 +91,6 @@ class Target:
         density = self.runtime.density(compiled, compiled.has_gradient)
         density.log_factors = Paced(compiled.log_factors, self.runtime.counter)
         density.statistics = self.runtime.counted(compiled.state_statistics) if compiled.states else None
-        if self.restriction:
-            holds = self.restriction.test(self.layout)
-            density = density.within(lambda x: holds(compiled.to_model(x)))
         return self.bounds.unconstrained(density)
 
     @cached_property
@@ -139,14 +155,32 @@ class Target:
 
 
 def posterior_target(
-    problem: Problem, runtime: Runtime, extra_inputs: Sequence[Variable] = (), reach: float = FIRST_REACH
+    problem: Problem,
+    runtime: Runtime,
+    extra_inputs: Sequence[Variable] = (),
+    reach: float = FIRST_REACH,
+    pinnable: Sequence[Pin] = (),
 ) -> Target:
-    compiled = None
-    if problem.n_parameters:
-        snapshot, options = problem.snapshot, problem.declarations.compile_kwargs
-        factors = sum_out(snapshot, snapshot.log_factors, problem.joint, reach, extra_inputs) or snapshot.log_factors
-        compiled = build_density(snapshot, problem.sample.layout, factors, options, extra_inputs)
-    return Target(problem, problem.sample, compiled, runtime, reach=reach)
+    if not problem.n_parameters:
+        return Target(problem, problem.sample, None, runtime, reach)
+    return compiled_target(problem, problem.joint, problem.snapshot.log_factors, runtime, extra_inputs, reach, pinnable)
+
+
+def compiled_target(
+    problem: Problem,
+    joint: Sample,
+    factors: Mapping[Variable, Variable],
+    runtime: Runtime,
+    extra_inputs: Sequence[Variable],
+    reach: float,
+    pinnable: Sequence[Pin],
+) -> Target:
+    """That of some log factors, whose variables `joint` has."""
+    factors, switches = with_switches(factors, pinnable)
+    snapshot, sample, extra_inputs = problem.snapshot, joint.continuous, [*extra_inputs, *switches]
+    summed = sum_out(snapshot, factors, joint, reach, extra_inputs) or factors
+    compiled = build_density(snapshot, sample.layout, summed, problem.declarations.compile_kwargs, extra_inputs)
+    return Target(problem, sample, compiled, runtime, reach, pinnable)
 
 
 def target_with(problem: Problem, runtime: Runtime, compiled: CompiledDensity | None) -> Target:

@@ -52,7 +52,12 @@ def build_result(
     verdict = diagnostics.worst(verdicts)
     messages += about_overflow(problem.distorted)
     messages += [DEFAULT_PRIORS] * problem.bambi.has_default_priors
-    identifying = {"probes": probes(target), "digest": problem.digest, **model_records(problem)}
+    identifying = {
+        "probes": probes(target),
+        "digest": problem.digest,
+        "priors": problem.priors,
+        **model_records(problem),
+    }
     n_chains, n_draws, n_parameters = problem.sample.x.shape
     n_draws = n_draws if problem.whole_posterior is None else problem.whole_posterior.sizes["draw"]
     scalars = {

@@ -10,6 +10,7 @@ import xarray as xr
 from pymc_bridge._compat import TRACE_TYPES, get_group
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.messages import Code, Message
+from pymc_bridge.pipeline.declarations import Declarations
 from pymc_bridge.results.sketch import replaced
 
 GROUP = "log_marginal"
@@ -41,7 +42,18 @@ def describe(result: xr.Dataset) -> dict[str, Any]:
     scalars = {str(name): variable.item() for name, variable in result.data_vars.items() if variable.ndim == 0}
     records = {
         name: record(result, name)
-        for name in ("messages", "notes", "corrections", "improper", "terms", "factors", "declared", "versions")
+        for name in (
+            "messages",
+            "notes",
+            "corrections",
+            "improper",
+            "terms",
+            "factors",
+            "priors",
+            "data",
+            "declared",
+            "versions",
+        )
     }
     return scalars | records | {name: result.attrs[name] for name in ("method", "proposal")}
 
@@ -80,5 +92,13 @@ def _from_format_1(result: xr.Dataset) -> xr.Dataset:
         for code in Code
         if sentence.startswith(code.value)
     ]
-    records: dict[str, Any] = {"factors": {}, "digest": None}
+    records: dict[str, Any] = {"factors": {}, "priors": {}, "digest": None}
     return amended(result, {}, message_records(messages) | records).assign_attrs(format_version=2)
+
+
+def declarations_of(trace: Any) -> Declarations:
+    """Those with which a trace's stored result was computed, if it has one."""
+    try:
+        return Declarations(**record(read(trace), "declared"))
+    except BridgeError:
+        return Declarations()

@@ -35,7 +35,7 @@ def identity(problem: Problem) -> xr.Dataset:
 
 def probes(target: Target) -> list[float]:
     """The log density at two fixed points. It shows a change in code that the graph only calls."""
-    size = target.layout.size
+    size = target.size
     points = np.cos(np.arange(1, 2 * size + 1)).reshape(2, size) / 2
     return np.nan_to_num(target.density.value(points)).tolist() if size else []
 

@@ -154,6 +154,8 @@ def _sensitivity_caption(sensitivity: xr.Dataset) -> str:
     caption = (
         f"Sensitivity to the prior width of {names}, in multiples of the fitted one" if names else "Prior sensitivity"
     )
+    if "null" in sensitivity.attrs:
+        caption += f"; Bayes factors are for {sensitivity.attrs['alternative']} against {sensitivity.attrs['null']}"
     return caption + "".join(f"; the Bayes factor passes 1 near {scale:.2g}" for scale in crossings) + ":"
 
 

@@ -39,3 +39,10 @@ def test_order_restriction():
 def test_bad_restriction(holds, cause):
     with pytest.raises(pb.BridgeError, match=cause):
         pb.restrict(*known.normal_mean()[:2], holds)
+
+
+def test_restriction_ten_standard_deviations_out():
+    idata, model, whole = known.normal_mean(Y + 2)
+    posterior = stats.norm((Y + 2).sum() / 21, 21**-0.5)
+    log_ratio = np.log(np.diff(posterior.cdf([-0.1, 0.1])) / np.diff(stats.norm.cdf([-0.1, 0.1])))[0]
+    assert_right(pb.restrict(idata, model, lambda p: np.abs(p["mu"]) < 0.1, random_seed=1), whole + log_ratio, 1e-3)

@@ -103,4 +103,5 @@ def test_transformed_response_and_weights():
 
 def test_factors_of_another_parameter_keep_its_name():
     model = bmb.Model(bmb.Formula("y ~ x", "sigma ~ x * kind"), DATA)
+    model.build()
     assert BambiDetails.of(model).factors["sigma_x:kind"] == ["sigma_x", "sigma_kind"]

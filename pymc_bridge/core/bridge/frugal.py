@@ -26,11 +26,12 @@ def frugal_bridge(draws: Draws, search: Search, job: Job, is_last_resort: bool) 
     """It spends all that remains. Unless it is the last resort, it gives up as soon as it seems unlikely to do."""
     if job.has_funnel and not is_last_resort:
         raise OutOfEvaluationsError
-    kinds = list(islice(candidates(draws, job.density, job.rng), 1 if draws.size <= MAX_TINY else None))
-    candidate, first, spread, log_marginal = min(
-        (_judged(kind, draws, job) for kind in kinds), key=lambda judged: judged[2] * judged[0].cost
-    )
-    error = np.sqrt(spread * candidate.cost / job.remaining)
+    tried = []
+    for kind in islice(candidates(draws, job.density, job.rng), 1 if draws.size <= MAX_TINY else None):
+        tried.append(_judged(kind, draws, job))
+        if tried[-1][0] < job.settings.target_mcse:
+            break
+    error, candidate, first, log_marginal = min(tried, key=lambda judged: judged[0])
     if not (error < MIN_GAIN * job.settings.target_mcse or is_last_resort):
         raise OutOfEvaluationsError
     search.explore(draws, first, log_marginal, error, 1.0, can_temper=False)
@@ -47,8 +48,9 @@ def _n_points(cost: int, n_draws: int, remaining: int) -> int:
     return int(max(usable / (cost + (cost - 1) / 3), (usable - n_draws * (cost - 1)) / cost))
 
 
-def _judged(candidate: Candidate, draws: Draws, job: Job) -> tuple[Candidate, Proposal, float, float]:
-    """With its proposal, and the variance and the median of its log ratios at draws that are already evaluated."""
+def _judged(candidate: Candidate, draws: Draws, job: Job) -> tuple[float, Candidate, Proposal, float]:
+    """The error of plain importance sampling, the proposal, and a rough estimate, from draws that are evaluated."""
     proposal, held_out = fit_without(candidate, draws, 0), draws.fold(0, candidate.n_folds).thinned(N_JUDGING_DRAWS)
     log_ratios = held_out.log_density - proposal.local_inputs(held_out.x)[1]
-    return candidate, proposal, float(np.nan_to_num(log_ratios.var(), nan=np.inf)), float(np.median(log_ratios))
+    variance = np.nan_to_num(log_ratios.var(), nan=np.inf) * candidate.cost / job.remaining
+    return float(np.sqrt(variance)), candidate, proposal, float(np.median(log_ratios))

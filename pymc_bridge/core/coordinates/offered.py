@@ -17,6 +17,7 @@ RELATIVE_PRECISIONS = np.geomspace(0.05, 1e4, 21)
 class Parameterisation:
     density: Density
     convert: Callable[[Array], Array]  # points in the default coordinates to these
+    chosen: Sequence[Array | None] = ()  # the sites of each option that is switched on
 
 
 @dataclass(frozen=True)

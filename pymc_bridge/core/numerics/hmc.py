@@ -12,6 +12,7 @@ from pymc_bridge.core.proposals.maps.base import ScoredPoints
 
 N_CHAINS = 32
 WARMUP_WINDOWS = (8, 8, 12, 16, 24, 12)
+N_REFINING_CHAINS, REFINING_WINDOW, MAX_REFINING_WINDOWS = 128, 6, 20
 HMC_ACCEPTANCE_RATE, RANDOM_WALK_ACCEPTANCE_RATE = 0.75, 0.3
 INTEGRATION_TIME = 1.8
 MAX_DENSE_METRIC = 200
@@ -137,4 +138,23 @@ def sample(
         kernel, position = kernel.with_metric_of(visited), visited.x[-1]
     kernel, visited = run(kernel, position, smooth, windows[-1], rng)
     _, visited = run(kernel, visited.x[-1], smooth, n_draws, rng, adapt=False)
+    return Draws.of_chains(visited.x.swapaxes(0, 1), density)
+
+
+def refine(density: Density, starts: Array, rng: np.random.Generator, n_draws: int) -> Draws:
+    """From a rough sample to a true one: many chains, which warm up until their log density stops drifting."""
+    position = starts[np.linspace(0, len(starts) - 1, N_REFINING_CHAINS).astype(int)]
+    state, height = HMCState.at(position, density), -np.inf
+    points = ScoredPoints(position, np.nan_to_num(state.gradient, posinf=0, neginf=0))
+    kernel = Kernel(starts.std(0) + 1e-12, 0.5, 8).with_metric_of(points)
+    n_steps = REFINING_WINDOW * (1 if density.has_gradient else 2 * starts.shape[1])
+    for window in range(MAX_REFINING_WINDOWS):
+        kernel, visited = run(kernel, position, density, n_steps, rng)
+        position, previous = visited.x[-1], height
+        kernel = kernel.with_metric_of(ScoredPoints(*(part[n_steps // 2 :] for part in visited)))
+        height = float(np.median(density.value(position)))
+        if window and abs(height - previous) < np.sqrt(starts.shape[1] / N_REFINING_CHAINS) * 4:
+            break
+    kernel, visited = run(kernel, position, density, REFINING_WINDOW // 2, rng)
+    _, visited = run(kernel, visited.x[-1], density, n_draws, rng, adapt=False)
     return Draws.of_chains(visited.x.swapaxes(0, 1), density)
