@@ -14,9 +14,10 @@ from pymc_bridge.comparison.table import compare
 from pymc_bridge.compute import compute_log_marginal
 from pymc_bridge.errors import BridgeError, BridgeWarning
 from pymc_bridge.external.sampling import BridgeResult, bridge_sampling
-from pymc_bridge.plots.comparison import plot_compare, plot_sensitivity
+from pymc_bridge.plots.comparison import plot_compare, plot_inclusion, plot_sensitivity
 from pymc_bridge.plots.diagnostics import plot_chains, plot_diagnostics, plot_iterations, plot_overlap
 from pymc_bridge.plots.estimators import plot_estimators, plot_estimators_by_draws
+from pymc_bridge.plots.hypothesis import plot_hypothesis
 from pymc_bridge.results.group import VERSIONS as _VERSIONS
 from pymc_bridge.results.pooling import pool
 from pymc_bridge.text.report import report
@@ -42,6 +43,8 @@ __all__ = [
     "plot_diagnostics",
     "plot_estimators",
     "plot_estimators_by_draws",
+    "plot_hypothesis",
+    "plot_inclusion",
     "plot_iterations",
     "plot_overlap",
     "plot_sensitivity",

@@ -90,6 +90,10 @@ def compute_log_marginal(
     ------
     BridgeError
         If the quantity is undefined, or the trace and the model do not describe it.
+
+    Examples
+    --------
+    >>> pm.compute_log_marginal(idata, model, random_seed=1).log_marginal
     """
     settings, rng = settings_for(method, target_mcse, max_evaluations), generator(random_seed)
     declarations = Declarations(potentials, improper, transformed, compile_kwargs)

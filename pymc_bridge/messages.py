@@ -37,6 +37,7 @@ class Code(Enum):
     constants_unconfirmed = "Constants unconfirmed"
     priors_differ = "Priors differ"
     unequal_orders = "Unequal orders"
+    details_lost = "Details lost"
     model_failed = "Model failed"
     unreliable_models = "Unreliable models"
     rankings_differ = "Rankings differ"

@@ -12,6 +12,7 @@ from scipy import special
 from pymc_bridge._compat import TRACE_TYPES, Trace, get_group, new_trace
 from pymc_bridge.analyses.terms import term_pins
 from pymc_bridge.comparison.averaging import model_weights, some_draws
+from pymc_bridge.comparison.rows import Row, read_rows
 from pymc_bridge.core.numerics.hmc import N_REFINING_CHAINS
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.model.arguments import resolve_model
@@ -79,7 +80,9 @@ def average_posterior(
     """
     weights, rng = model_weights(table), generator(random_seed)
     with running(progressbar) as runtime:
-        sources = _submodels(fits, table, runtime, rng) if "dropped" in table.attrs else _fitted(fits, table)
+        rows = read_rows(table)
+        is_one_fit = isinstance(fits, tuple | list) or "dropped" in (rows[0].details or {})
+        sources = _submodels(fits, rows, runtime, rng) if is_one_fit else _fitted(fits, list(weights.index))
         templates = _templates(sources, var_names)
         n_draws = min(source.n_draws for source in sources.values()) // N_CHAINS * N_CHAINS
         groups: dict[tuple[Any, ...], list[str]] = {}
@@ -139,11 +142,11 @@ def _of_a_draw(posterior: xr.Dataset) -> dict[str, xr.DataArray]:
     return {str(name): own.isel(chain=0, draw=0, drop=True) for name, own in posterior.items() if "draw" in own.dims}
 
 
-def _fitted(fits: Any, table: pd.DataFrame) -> dict[Any, Source]:
-    if not isinstance(fits, Mapping) or not set(table.index) <= set(fits):
-        raise BridgeError(f"Pass a dict with the fit of each of {list(table.index)}.")
+def _fitted(fits: Any, names: Sequence[Any]) -> dict[Any, Source]:
+    if not isinstance(fits, Mapping) or not set(names) <= set(fits):
+        raise BridgeError(f"Pass a dict with the fit of each of {names}.")
     sources = {}
-    for name in table.index:
+    for name in names:
         trace, model = fits[name] if isinstance(fits[name], tuple | list) else (fits[name], None)
         if trace is not None and not isinstance(trace, TRACE_TYPES):
             raise BridgeError(f"The fit of {name!r} holds no draws. Pass its trace, or an (idata, model) pair.")
@@ -168,18 +171,17 @@ def _constant(trace: Trace, model: Any, name: str) -> Any:
     return snapshot.evaluate([snapshot.model[name]])[0]
 
 
-def _submodels(fits: Any, table: pd.DataFrame, runtime: Runtime, rng: np.random.Generator) -> dict[Any, Source]:
+def _submodels(fits: Any, rows: Sequence[Row], runtime: Runtime, rng: np.random.Generator) -> dict[Any, Source]:
     pair = next(iter(fits.values())) if isinstance(fits, Mapping) and len(fits) == 1 else fits
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         raise BridgeError("For a table from compare_terms, pass the (idata, model) pair that it came from.")
-    dropped, details = (
-        {name: table.attrs["dropped"][name] for name in table.index},
-        table.attrs["details"][table.index[0]],
-    )
+    if not all("dropped" in (row.details or {}) for row in rows):
+        raise BridgeError("One fit needs the table from compare_terms, whose details a CSV file does not keep.")
+    dropped, details = {row.name: row.details["dropped"] for row in rows if row.details}, rows[0].details or {}
     problem = prepare(pair[0], pair[1], Declarations(**details["declared"]))
     if problem.priors != details["priors"] or model_records(problem)["data"]["values"] != details["data"]["values"]:
         raise BridgeError("The table is of another model or other data. Pass the pair that it came from.")
-    pins = term_pins(problem, {term for own in table.attrs["dropped"].values() for term in own})
+    pins = term_pins(problem, {term for own in dropped.values() for term in own} or None)
     target = posterior_target(problem, runtime, pinnable=list(pins.values()))
     family, model, posterior = (
         Submodels.of(target, check_draws(target), rng),

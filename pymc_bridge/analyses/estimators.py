@@ -60,6 +60,10 @@ def compare_estimators(
         ``difference`` (from the bridge), ``trustworthy`` (whether the error can be believed),
         ``agrees`` (for trustworthy rows, with all the others), ``weight_ess``,
         ``largest_weight`` and ``note``. ``attrs["agree"]`` says whether all those agree.
+
+    Examples
+    --------
+    >>> pb.compare_estimators(idata, model).attrs["agree"]
     """
     rng = generator(random_seed)
     with running(progressbar) as runtime:
@@ -118,6 +122,10 @@ def estimators_by_draws(
     -------
     DataFrame
         Columns ``estimator``, ``n_draws``, ``log_marginal`` and ``mcse``.
+
+    Examples
+    --------
+    >>> pb.estimators_by_draws(idata, model, n_draws=[400, 4000])
     """
     rng, records = generator(random_seed), []
     with running(progressbar) as runtime:

@@ -15,6 +15,7 @@ from pymc_bridge._compat import Trace
 from pymc_bridge.analyses.fit import Fit
 from pymc_bridge.analyses.parsing import Hypothesis, parse
 from pymc_bridge.comparison import evidence
+from pymc_bridge.comparison.frame import Table
 from pymc_bridge.compute import estimate
 from pymc_bridge.core.diagnostics import MAX_DISAGREEMENT
 from pymc_bridge.errors import BridgeError, warn
@@ -27,7 +28,7 @@ from pymc_bridge.pipeline.runtime import Seed, generator, running
 from pymc_bridge.pipeline.submodel import EmptyError
 from pymc_bridge.pipeline.target import Constraint, posterior_target
 from pymc_bridge.pipeline.trace_checks import check_draws
-from pymc_bridge.results.group import declarations_of, headline, messages_of, record
+from pymc_bridge.results.group import declarations_of, describe, headline, messages_of, record
 
 # What is left of the mass is found by subtraction up to this share, and otherwise integrated.
 MAX_SUBTRACTED = 0.6
@@ -60,6 +61,7 @@ def hypothesis(
     model: Any,
     hypotheses: str | Sequence[str],
     *,
+    scale: str = "kass-raftery",
     target_mcse: float = 0.01,
     potentials: Mapping[str, str] | None = None,
     improper: Iterable[str] = (),
@@ -79,6 +81,8 @@ def hypothesis(
         or ``"a = 0 and b = 0"``. A name that is no identifier goes in backticks. An equality is
         the model with that variable fixed, and an inequality the model with its prior cut and
         normalised.
+    scale : {"kass-raftery", "jeffreys"}
+        The grades of ``evidence``.
     target_mcse, potentials, improper, transformed, random_seed, progressbar
         As in `compute_log_marginal`.
     executor : concurrent.futures.Executor, optional
@@ -99,6 +103,7 @@ def hypothesis(
     if not texts:
         raise BridgeError("No hypothesis was given. Pass one such as 'slope = 0'.")
     settings, rng = settings_for(target_mcse=target_mcse), generator(random_seed)
+    evidence.grades(scale)
     with running(progressbar) as runtime:
         problem = prepare(
             idata, model, Declarations(potentials, improper, transformed).with_defaults(declarations_of(idata))
@@ -107,7 +112,10 @@ def hypothesis(
         target = posterior_target(problem, runtime, pinnable=[pin for own in parsed for pin in own.constraint.pins])
         fit = Fit.of(None, target, check_draws(target), settings, rng)
         whole = estimate(target, settings, rng, survey=fit.survey)
-        jobs = (partial(_test, own, fit, whole, seed) for own, seed in zip(parsed, rng.spawn(len(parsed)), strict=True))
+        jobs = (
+            partial(_test, own, fit, whole, scale, seed)
+            for own, seed in zip(parsed, rng.spawn(len(parsed)), strict=True)
+        )
         tested = []
         for text, outcome in zip(texts, run_with_progress(jobs, len(texts), executor, "Hypotheses"), strict=True):
             if isinstance(outcome, BridgeError):
@@ -116,8 +124,9 @@ def hypothesis(
                 raise outcome
             tested.append(outcome)
     rows, messages = zip(*tested, strict=True)
-    table = pd.DataFrame(rows, pd.Index(texts, name="hypothesis"))
+    table = Table(rows, pd.Index(texts, name="hypothesis"))
     table.insert(4, "bf", evidence.bayes_factors(table["log_bf"].to_numpy()))
+    table.attrs = {"whole": describe(whole), "words": {own.text: own.words for own in parsed}}
     own = [
         f"{text!r}: {m}"
         for text, found in zip(texts, messages, strict=True)
@@ -129,7 +138,7 @@ def hypothesis(
 
 
 def _test(
-    own: Hypothesis, fit: Fit, whole: xr.Dataset, rng: np.random.Generator
+    own: Hypothesis, fit: Fit, whole: xr.Dataset, scale: str, rng: np.random.Generator
 ) -> tuple[dict[str, Any], list[Message]]:
     _check_improper(own, fit)
     with running():
@@ -149,7 +158,9 @@ def _test(
         "mcse": error,
         "log_bf": log_bf,
         "log_bf_mcse": float(np.hypot(error, whole["mcse"])),
-        "evidence": evidence.directed_grade(log_bf if worst["reliable"] else np.nan),
+        "evidence": evidence.in_words(
+            log_bf if worst["reliable"] else np.nan, "the hypothesis", "the whole model", scale
+        ),
         "warning": "; ".join(filter(None, [headline(worst), *(m.code.value.lower() for m in unequal)])),
         "log_bf_complement": complement.log_value,
         "log_bf_complement_mcse": complement.error,

@@ -39,6 +39,7 @@ ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.UAdd: np.positive,
 }
 ORDERS = {ast.Lt: np.less, ast.LtE: np.less, ast.Gt: np.greater, ast.GtE: np.greater}
+OPPOSITES: dict[type, type[ast.cmpop]] = {ast.Lt: ast.Gt, ast.LtE: ast.Gt, ast.Gt: ast.Lt, ast.GtE: ast.Lt}
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,9 @@ class Hypothesis:
     text: str
     constraint: Constraint
     order: tuple[str, int] | None  # if it only orders the levels of one variable: that, and their number
+    words: str
+    # If it is about one number: the label of that, and its value from the named variables.
+    quantity: tuple[str, Callable[[Mapping[str, Any]], Any]] | None
 
 
 def parse(text: str, problem: Problem) -> Hypothesis:
@@ -74,6 +78,7 @@ class _Parser:
             raise BridgeError(f"it must be a text of at most {MAX_LENGTH} characters, such as 'slope > 0'.")
         self.text, self.problem = text, problem
         self.references: dict[str, Reference] = {}
+        self.written: dict[str, str] = {}
 
     def hypothesis(self) -> Hypothesis:
         code = REFERENCE.sub(self._placeholder, self.text)
@@ -95,7 +100,11 @@ class _Parser:
             read_restriction(holds, problem.snapshot, sample.layout, sample.rows, problem.bambi) if orders else None
         )
         return Hypothesis(
-            self.text, Constraint(self._consistent(pins), restriction), None if pins else self._order(orders)
+            self.text,
+            Constraint(self._consistent(pins), restriction),
+            None if pins else self._order(orders),
+            " and ".join(map(self._words, claims)),
+            self._quantity(claims),
         )
 
     def _unreadable(self) -> BridgeError:
@@ -109,7 +118,35 @@ class _Parser:
         if (word := match["plain"]) and (word.lower() in ("and", "or", "not") or is_call):
             return match[0].lower() if word.lower() in ("and", "or", "not", *FUNCTIONS) else "?"
         self.references[key := f"v{len(self.references)}"] = self._reference(match["quoted"] or word, match["index"])
+        self.written[key] = (match["quoted"] or word) + (f"[{match['index'].strip()}]" if match["index"] else "")
         return f" {key} "
+
+    def _written(self, node: ast.expr) -> str:
+        return re.sub(r"\bv\d+\b", lambda key: self.written.get(key[0], key[0]), ast.unparse(node))
+
+    def _words(self, claim: tuple[ast.expr, ast.cmpop, ast.expr]) -> str:
+        left, op, right = claim
+        if self._value(left, None) is not None:  # the variable comes first
+            left, op, right = right, OPPOSITES.get(type(op), ast.Eq)(), left
+        if getattr(getattr(left, "func", None), "id", "") == "abs" and ORDERS.get(type(op)) is np.less:
+            return f"{self._written(left.args[0])} lies within {self._written(right)} of zero"  # type: ignore[attr-defined]
+        verb = "is" if isinstance(op, ast.Eq) else "is less than" if ORDERS[type(op)] is np.less else "is greater than"
+        return f"{self._written(left)} {verb} {self._written(right)}"
+
+    def _quantity(
+        self, claims: Sequence[tuple[ast.expr, ast.cmpop, ast.expr]]
+    ) -> tuple[str, Callable[[Mapping[str, Any]], Any]] | None:
+        sides = {self._written(s): s for a, _, b in claims for s in (a, b) if self._value(s, None) is None}
+        if len(set(self.written.values())) == 1:
+            node: ast.expr = ast.Name(min(self.written))
+        elif len(sides) == 1:
+            (node,) = sides.values()
+            node = node.args[0] if isinstance(node, ast.Call) and self._written(node).startswith("abs(") else node
+        elif len(claims) == 1:
+            node = ast.BinOp(claims[0][0], ast.Sub(), claims[0][2])
+        else:
+            return None
+        return self._written(node), lambda values: self._value(node, values)
 
     def _reference(self, name: str, index: str | None) -> Reference:
         snapshot = self.problem.snapshot

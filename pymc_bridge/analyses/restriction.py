@@ -47,6 +47,10 @@ def restrict(
     -------
     Dataset
         A result to pass to `compare`, beside that of the whole model or of a null.
+
+    Examples
+    --------
+    >>> pb.restrict(idata, model, lambda p: p["effect"] > 0)
     """
     settings, rng = settings_for(target_mcse=target_mcse), generator(random_seed)
     with running(progressbar) as runtime:

@@ -90,6 +90,10 @@ def prior_sensitivity(
         ``evidence``; for scales the attribute ``crossings`` then lists those at which the Bayes
         factor passes 1, by interpolation. The coordinate ``prior_scale`` is the prior's own scale,
         if it is one number. The attributes ``alternative`` and ``null`` say what was compared.
+
+    Examples
+    --------
+    >>> pb.prior_sensitivity(idata, model, var_names="slope", null="slope = 0", alternative="slope > 0")
     """
     if (models is None) == (var_names is None) or (models is not None and scales is not None):
         raise BridgeError("Pass either `var_names` with `scales`, or `models`.")
@@ -134,7 +138,7 @@ def prior_sensitivity(
         nulls, found = _dataset(labels, [point.null if isinstance(point, Point) else point for point in points], False)
         result, messages = _against(result, nulls, models is None).assign_attrs(null=null), [*messages, *found]
     if baseline is not None:
-        result = _against(result, baseline, models is None).assign_attrs(null="the null model")
+        result = _against(result, baseline, models is None).assign_attrs(null=_name_of(baseline))
         messages += [f"null: {m}" for m in describe(baseline)["messages"] if not baseline["reliable"]]
     warn([*unconfirmed, *dict.fromkeys(messages)])
     return result
@@ -145,6 +149,11 @@ def _null_result(null: Any, declarations: Declarations, rng: np.random.Generator
     if isinstance(result, Exception):
         raise BridgeError(f"The null model has no result. {result}") from result
     return read(result)
+
+
+def _name_of(null: xr.Dataset) -> str:
+    formula = describe(null)["formula"]
+    return f"the null model {formula}" if formula else "the null model"
 
 
 def _checked_scales(scales: Any) -> list[float]:
@@ -207,7 +216,14 @@ def _dataset(
             continue
         found = describe(point.result)
         rows.append(
-            [found[names[0]], found["mcse"], point.refitted, found["reliable"], headline(point.result), *point.score]
+            [
+                found[names[0]],
+                found["mcse"],
+                point.refitted,
+                found["reliable"],
+                headline(point.result),
+                *point.score[:3],
+            ]
         )
         messages += [f"prior {label}: {message}" for message in found["messages"]]
     columns = {name: ("prior", [row[i] for row in rows]) for i, name in enumerate(names)}
@@ -220,7 +236,7 @@ def _against(result: xr.Dataset, null: xr.Dataset, by_scale: bool) -> xr.Dataset
     result = result.assign(
         log_bf=log_bf,
         log_bf_mcse=np.hypot(result["mcse"], null["mcse"]),
-        evidence=("prior", list(map(evidence.directed_grade, graded.to_numpy()))),
+        evidence=("prior", [evidence.in_words(value, "the alternative", "the null") for value in graded.to_numpy()]),
     )
     if by_scale:
         curve = log_bf.dropna("prior").sortby("prior")

@@ -11,6 +11,7 @@ import pandas as pd
 
 from pymc_bridge._compat import Trace
 from pymc_bridge.analyses.fit import Fit
+from pymc_bridge.comparison import evidence
 from pymc_bridge.comparison.sources import Entry
 from pymc_bridge.comparison.table import check_reference, prior_probabilities, tabulate
 from pymc_bridge.errors import BridgeError, warn
@@ -37,6 +38,7 @@ def compare_terms(
     models: str = "all",
     prior: str | Mapping[str, float] | None = None,
     reference: str | None = None,
+    scale: str = "kass-raftery",
     target_mcse: float = 0.01,
     potentials: Mapping[str, str] | None = None,
     improper: Iterable[str] = (),
@@ -62,6 +64,8 @@ def compare_terms(
         Over the models. "beta-binomial" gives each number of terms the same probability.
     reference : str, optional
         The row that Bayes factors are against. By default the best.
+    scale : {"kass-raftery", "jeffreys"}
+        The grades of ``evidence``.
     target_mcse, potentials, improper, transformed, random_seed, progressbar
         As in `compute_log_marginal`.
     executor : concurrent.futures.Executor, optional
@@ -77,6 +81,7 @@ def compare_terms(
     >>> pb.inclusion(pb.compare_terms(idata, model))
     """
     settings, rng = settings_for(target_mcse=target_mcse), generator(random_seed)
+    evidence.grades(scale)
     with running(progressbar) as runtime:
         problem = prepare(
             idata, model, Declarations(potentials, improper, transformed).with_defaults(declarations_of(idata))
@@ -95,8 +100,11 @@ def compare_terms(
             if isinstance(outcome, Exception):
                 raise outcome
             entries += outcome
-    table, messages = tabulate(dict(zip(dropped, entries, strict=True)), probabilities, reference, lambda done: [])
-    table.attrs["dropped"] = dropped
+    table, messages = tabulate(
+        dict(zip(dropped, entries, strict=True)), probabilities, reference, scale, lambda done: []
+    )
+    for name, details in table.attrs["details"].items():
+        details["dropped"] = dropped[name]
     warn(messages)
     return table
 

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import special
 
 from pymc_bridge._compat import TRACE_TYPES, Trace, get_group, new_trace
+from pymc_bridge.comparison.rows import column, log_priors, read_rows
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.model.trace import SAMPLE_DIMS
 from pymc_bridge.pipeline.runtime import Seed, generator
@@ -36,15 +38,19 @@ def average_predictions(
         ``group`` holds the variables that all models share, as one chain with as many draws as
         the shortest trace has. The coordinate ``model`` names each draw's source. If the models
         differ in ``transformed``, it holds those responses alone, on the scale of the data.
+
+    Examples
+    --------
+    >>> pb.average_predictions(fits, pb.compare(fits))
     """
-    if set(traces) != set(table.index) or table["weight"].isna().any():
-        raise BridgeError(f"Pass a trace for each of {list(table.index)} and no other, all with a result in the table.")
-    sources = {name: _draws(name, traces[name], group) for name in table.index}
-    scales = {
-        name: table.attrs.get("details", {}).get(name, {}).get("declared", {}).get("transformed", {})
-        for name in sources
+    rows, log_weights = read_rows(table), model_weights(table)
+    if set(traces) != set(log_weights.index):
+        raise BridgeError(f"Pass a trace for each of {list(log_weights.index)} and no other.")
+    sources = {row.name: _draws(row.name, traces[row.name], group) for row in rows}
+    scales: dict[Any, Mapping[str, str]] = {
+        row.name: row.details["declared"]["transformed"] if row.details else {} for row in rows
     }
-    if any(own != scales[table.index[0]] for own in scales.values()):
+    if any(own != scales[rows[0].name] for own in scales.values()):
         sources = {name: _on_scale_of_data(draws, scales[name], scales.values()) for name, draws in sources.items()}
     shared = [name for name in next(iter(sources.values())) if all(name in draws for draws in sources.values())]
     if group == "posterior" and (lacking := {name for draws in sources.values() for name in draws} - set(shared)):
@@ -53,7 +59,7 @@ def average_predictions(
         )
     if not shared:
         raise BridgeError(f"The models share no variable in {group!r}. Give the predicted variable one name in all.")
-    rng, weights = generator(random_seed), table["weight"].to_numpy()
+    rng, weights = generator(random_seed), special.softmax(log_weights.to_numpy())
     n_draws = min(draws.sizes["chain"] * draws.sizes["draw"] for draws in sources.values())
     counts = rng.multinomial(n_draws, weights / weights.sum())
     parts = [some_draws(draws[shared], name, n, rng) for (name, draws), n in zip(sources.items(), counts, strict=True)]
@@ -88,11 +94,14 @@ def _on_scale_of_data(draws: xr.Dataset, own: Mapping[str, str], every: Iterable
 
 def model_weights(table: pd.DataFrame) -> pd.Series:
     """The logs of the posterior probabilities, up to a constant. They stay finite where a weight rounds to 0."""
-    if not isinstance(table, pd.DataFrame) or "weight" not in table or table.empty or table["weight"].isna().any():
+    rows = read_rows(table)
+    if "weight" not in table or any(row.failed for row in rows):
         raise BridgeError("Pass a table from compare, or some of its rows, in which every model has a result.")
+    weights = column(rows, "weight")
+    lost = (weights == 0).any() and all(row.details for row in rows)
     with np.errstate(divide="ignore"):
-        prior = np.log([table.attrs.get("prior", {}).get(name, 1) for name in table.index])
-        return table["log_marginal"] + prior if (table["weight"] == 0).any() else np.log(table["weight"])
+        values = column(rows, "log_marginal") + log_priors(rows) if lost else np.log(weights)
+    return pd.Series(values, pd.Index([row.name for row in rows], tupleize_cols=False))
 
 
 def some_draws(draws: xr.Dataset, name: Any, n: int, rng: np.random.Generator) -> xr.Dataset:

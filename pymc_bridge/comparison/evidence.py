@@ -4,21 +4,33 @@ import numpy as np
 from scipy import special
 
 from pymc_bridge.core.density import Array
+from pymc_bridge.errors import BridgeError
 
-# Kass and Raftery (1995), by the natural log of the Bayes factor at which each grade starts.
-GRADES = {0.0: "barely worth mentioning", 1.0: "positive", 3.0: "strong", 5.0: "very strong"}
+# By the natural log of the Bayes factor at which each grade starts: after Kass and Raftery (1995), and after
+# Jeffreys (1961) in the words that JASP uses.
+SCALES = {
+    "kass-raftery": {0.0: "weak", 1.0: "positive", 3.0: "strong", 5.0: "very strong"},
+    "jeffreys": dict(
+        zip(
+            np.log([1, 3, 10, 30, 100]).tolist(),
+            ["anecdotal", "moderate", "strong", "very strong", "extreme"],
+            strict=True,
+        )
+    ),
+}
 LOG_FLOAT_MAX = np.log(np.finfo(float).max)
 
 
-def grade(log_bf: float) -> str:
-    return GRADES[max(start for start in GRADES if start <= abs(log_bf))]
+def grades(scale: str) -> dict[float, str]:
+    if scale not in SCALES:
+        raise BridgeError(f"`scale` must be one of {list(SCALES)}, not {scale!r}.")
+    return SCALES[scale]
 
 
-def directed_grade(log_bf: float) -> str:
-    """The grade with its direction, which the lowest grade is too weak to have."""
-    if np.isnan(log_bf):
-        return ""
-    return grade(log_bf) + ("" if grade(log_bf) == GRADES[0] else " for" if log_bf > 0 else " against")
+def in_words(log_bf: float, numerator: str, denominator: str, scale: str = "kass-raftery") -> str:
+    """Always for the side that is favoured. NaN, as for an unreliable result, gets no grade."""
+    reached = [name for start, name in grades(scale).items() if start <= abs(log_bf)]
+    return f"{reached[-1]} evidence for {numerator if log_bf >= 0 else denominator}" if reached else ""
 
 
 def bayes_factors(log_bf: Array) -> Array:

@@ -1,6 +1,7 @@
 """The leave-one-out predictive score, through ArviZ."""
 
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -16,7 +17,21 @@ from pymc_bridge.pipeline.problem import Problem
 
 COLUMNS = ("elpd_loo", "elpd_loo_se", "loo_reliable")
 
-Score = tuple[float, float, bool]
+N_ERRORS = 2
+
+
+class Score(NamedTuple):
+    elpd: float
+    error: float
+    reliable: bool
+    pointwise: Array
+
+
+def clearly_better(a: Score, b: Score) -> bool:
+    """By more than twice the standard error of the difference."""
+    paired = a.pointwise.shape == b.pointwise.shape
+    error = np.sqrt(a.pointwise.size) * np.std(a.pointwise - b.pointwise) if paired else np.hypot(a.error, b.error)
+    return bool(a.elpd - b.elpd > N_ERRORS * error + 1e-6)
 
 
 def check_pointwise(problem: Problem) -> None:
@@ -63,4 +78,4 @@ def _score(pointwise: xr.Dataset, log_jacobian: float, rows: Array | slice) -> S
 
 
 def _total(scores: Array, log_jacobian: float, reliable: bool) -> Score:
-    return float(scores.sum() + log_jacobian), float(np.sqrt(scores.size) * scores.std()), reliable
+    return Score(float(scores.sum() + log_jacobian), float(np.sqrt(scores.size) * scores.std()), reliable, scores)

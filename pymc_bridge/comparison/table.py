@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ import xarray as xr
 
 from pymc_bridge.comparison import evidence
 from pymc_bridge.comparison.comparability import about_shared_priors, check_comparable
+from pymc_bridge.comparison.frame import Table
 from pymc_bridge.comparison.loo import COLUMNS as LOO_COLUMNS
+from pymc_bridge.comparison.loo import clearly_better
 from pymc_bridge.comparison.sources import Entry, checked_declarations, entries_for
 from pymc_bridge.errors import BridgeError, warn
 from pymc_bridge.messages import Code, Message
@@ -28,6 +31,7 @@ def compare(
     *,
     prior: Mapping[Any, float] | Sequence[float] | None = None,
     reference: Hashable | None = None,
+    scale: str = "kass-raftery",
     loo: bool = False,
     check_data: bool = True,
     potentials: Mapping[str, str] | None = None,
@@ -50,6 +54,8 @@ def compare(
         one. Equal by default.
     reference : optional
         The name of the model that Bayes factors are against. By default the best.
+    scale : {"kass-raftery", "jeffreys"}
+        The grades of ``evidence``.
     loo : bool
         Whether to add ``elpd_loo``, ``elpd_loo_se``, ``loo_reliable`` and ``loo_rank``.
     check_data : bool
@@ -66,17 +72,22 @@ def compare(
     DataFrame
         A row for each model, best first: ``rank``, ``log_marginal``, ``mcse``, ``log_bf``,
         ``log_bf_mcse``, ``bf``, ``weight`` (the posterior model probability), ``weight_mcse``,
-        ``evidence`` (after Kass and Raftery; empty if a result is unreliable) and ``warning``.
+        ``evidence`` (empty if a result is unreliable) and ``warning``.
         A pair that failed comes last, with NaN for its numbers.
+
+    Examples
+    --------
+    >>> pb.compare({"effect": (idata, model), "null": (None, null)}, reference="null")
     """
     if not isinstance(results, Mapping) or len(results) < 2:
         raise BridgeError("compare needs a dict of at least two models, such as {'full': idata, 'null': other}.")
     check_reference(reference, list(results))
+    evidence.grades(scale)
     probabilities = prior_probabilities(prior, list(results))
     declarations = checked_declarations(results, Declarations(potentials, improper, transformed))
     with showing_progress(progressbar):
         entries = entries_for(results, declarations, generator(random_seed), executor, loo)
-    table, messages = tabulate(entries, probabilities, reference, partial(_checks, check_data=check_data))
+    table, messages = tabulate(entries, probabilities, reference, scale, partial(_checks, check_data=check_data))
     warn(messages)
     return table
 
@@ -94,6 +105,7 @@ def tabulate(
     entries: Mapping[Any, Entry],
     probabilities: Mapping[Hashable, float],
     reference: Hashable | None,
+    scale: str,
     check: Callable[[Mapping[Hashable, xr.Dataset]], list[Message]],
 ) -> tuple[pd.DataFrame, list[Message | str]]:
     """The table, and what to warn of."""
@@ -103,26 +115,28 @@ def tabulate(
     if len(done) < 2 or reference in failures or not any(probabilities[name] for name in done):
         raise BridgeError(" ".join(map(str, messages))) from next(iter(failures.values()))
     messages += check(done)
-    details = {name: describe(result) for name, result in done.items()}
-    table = _table(done, probabilities, reference)
+    table = _table(done, probabilities, reference, scale)
+    ranks, base = table["rank"].to_dict(), table.index[0] if reference is None else reference
+    details: dict[Hashable, dict[str, Any]] = {
+        name: describe(result) | {"rank": ranks[name], "prior_probability": probabilities[name]}
+        for name, result in done.items()
+    }
     if any(entry.score for entry in entries.values()):
         table = table.join(_loo_columns({name: entries[name] for name in done}))
-        messages += _ranked_differently(table)
+        messages += _ranked_differently({name: entries[name] for name in ranks})
     if failures:
         table = table.reindex([*table.index, *failures]).assign(rank=range(len(entries)))
         table.loc[list(failures), "warning"] = [f"failed: {error}" for error in failures.values()]
         table.loc[list(failures), "evidence"] = ""
-    table.attrs = {"prior": probabilities, "messages": list(map(str, messages)), "details": details}
+    table = Table(table)
+    table.attrs = {"prior": probabilities, "reference": base, "messages": list(map(str, messages)), "details": details}
     unwarned = [name for name in done if entries[name].is_pair or not details[name]["reliable"]]
     return table, [*messages, *_grouped({name: details[name]["messages"] for name in unwarned})]
 
 
 def as_table(comparison: Any) -> pd.DataFrame:
     """A table from `compare`, given either that or its first argument."""
-    table = comparison if isinstance(comparison, pd.DataFrame) else compare(comparison)
-    if "details" not in table.attrs:
-        raise BridgeError("The table is not one that compare returned. Pass that table, or the dict of results.")
-    return table
+    return comparison if isinstance(comparison, pd.DataFrame) else compare(comparison)
 
 
 def prior_probabilities(prior: Any, names: Sequence[Hashable]) -> dict[Hashable, float]:
@@ -141,7 +155,7 @@ def prior_probabilities(prior: Any, names: Sequence[Hashable]) -> dict[Hashable,
 
 
 def _table(
-    results: Mapping[Hashable, xr.Dataset], prior: Mapping[Hashable, float], reference: Hashable | None
+    results: Mapping[Hashable, xr.Dataset], prior: Mapping[Hashable, float], reference: Hashable | None, scale: str
 ) -> pd.DataFrame:
     names = sorted(results, key=lambda name: -float(results[name]["log_marginal_likelihood"]))
     values, errors = (
@@ -164,24 +178,33 @@ def _table(
         "bf": evidence.bayes_factors(log_bf),
         "weight": weight,
         "weight_mcse": weight_mcse,
-        "evidence": ["reference" if row == base else evidence.directed_grade(graded[row]) for row in rows],
+        "evidence": [
+            "reference" if row == base else evidence.in_words(graded[row], "this model", "the reference", scale)
+            for row in rows
+        ],
         "warning": [headline(results[name]) for name in names],
     }
     return pd.DataFrame(columns, index=pd.Index(names, tupleize_cols=False))
 
 
 def _loo_columns(entries: Mapping[Hashable, Entry]) -> pd.DataFrame:
-    scores = [entry.score for entry in entries.values()]
+    scores = [entry.score[:3] for entry in entries.values() if entry.score]
     columns = pd.DataFrame(scores, pd.Index(list(entries), tupleize_cols=False), LOO_COLUMNS)
     return columns.assign(loo_rank=columns["elpd_loo"].rank(ascending=False, method="first").astype(int) - 1)
 
 
-def _ranked_differently(table: pd.DataFrame) -> Iterator[Message]:
-    if (table["rank"] != table["loo_rank"]).any():
+def _ranked_differently(entries: Mapping[Hashable, Entry]) -> Iterator[Message]:
+    """`entries` are in the order of their Bayes factors."""
+    scores = [(name, entry.score) for name, entry in entries.items() if entry.score]
+    reversals = [
+        f"{worse!r} (rank {j}) above {better!r} (rank {i})"
+        for (i, (better, a)), (j, (worse, b)) in combinations(enumerate(scores), 2)
+        if clearly_better(b, a)
+    ]
+    if reversals:
         yield Message(
             Code.rankings_differ,
-            f"LOO orders the models differently, with {table['loo_rank'].idxmin()!r} first where "
-            f"Bayes factors have {table.index[0]!r}.",
+            f"against the Bayes factors, LOO clearly puts {', '.join(reversals[:MAX_NAMED])}.",
             "Use LOO to judge the posterior's predictions, and Bayes factors to judge the prior's.",
         )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special, stats
 
+from pymc_bridge.core.bridge.equation import MAX_ITER
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.numerics.statistics import effective_sample_size, normalised_weights, pareto_k, weight_ess
@@ -181,7 +182,7 @@ def _reason(found: Diagnostics) -> Message | None:
     overlap, ess = found.overlap, found.posterior_ess
     if not found.converged:
         text = f"the iteration was still moving after {found.n_iter} steps."
-        return Message(Code.not_converged, text, "Raise max_iter.")
+        return Message(Code.not_converged, text, "Raise max_iter." if found.n_iter < MAX_ITER else HARD_POSTERIOR)
     if overlap < MIN_OVERLAP or overlap * ess < MIN_OVERLAPPING_DRAWS or found.mcse > MAX_MCSE:
         text = f"the proposal shares {overlap:.1%} of its mass with the posterior, on {ess:.0f} effective draws."
         return Message(Code.poor_overlap, text, HARD_POSTERIOR)

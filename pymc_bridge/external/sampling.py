@@ -131,6 +131,10 @@ def bridge_sampling(
     Returns
     -------
     BridgeResult
+
+    Examples
+    --------
+    >>> pb.bridge_sampling(draws, lambda x: 2 * np.log(x[0]) - x[0], lower=0).log_marginal
     """
     if not callable(log_posterior) or not (gradient is None or callable(gradient)):
         raise BridgeError("Pass the draws first, and functions as `log_posterior` and `gradient`.")

@@ -24,6 +24,7 @@ class BambiDetails:
     # By variable: for an intercept, the means of each slope's columns; for a factor, the contrasts of each level.
     centring: dict[str, dict[str, Array]] = field(default_factory=dict)
     levels: dict[str, dict[str, Array]] = field(default_factory=dict)
+    formula: str | None = None
 
     @classmethod
     def of(cls, model: Any) -> "BambiDetails":
@@ -38,6 +39,7 @@ class BambiDetails:
             {term.name: term.alias or term.name for term in common},
             _centring(model),
             {term.alias or term.name: levels for term in common if (levels := _levels(term))},
+            "; ".join([model.formula.main, *model.formula.additionals]),
         )
 
 

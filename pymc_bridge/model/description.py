@@ -11,6 +11,7 @@ from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.snapshot import Array, Snapshot
 
 MAX_VARIABLES, MAX_LISTED = 40, 4
+FAMILIES = {"InvGamma": "InverseGamma", "WeibullBeta": "Weibull", "NegBinomial": "NegativeBinomial"}
 # PyMC's names for the parameters of the usual families, in the order of the graph. None is not shown.
 PARAMETERS = {
     **dict.fromkeys(["Normal", "LogNormal"], ("mu", "sigma")),
@@ -28,9 +29,9 @@ PARAMETERS = {
 
 
 @compiler_lock()
-def describe_priors(snapshot: Snapshot) -> dict[str, str]:
-    """Such as `Normal(mu=0, sigma=2.5)`. A parameter that is random is shown as `f(parents)`."""
-    rvs = snapshot.model.free_RVs[:MAX_VARIABLES]
+def describe_distributions(rvs: Sequence[Variable], snapshot: Snapshot) -> dict[str, str]:
+    """Such as `Normal(mu=0, sigma=2.5)`. A parameter that is computed from others is shown as `f(parents)`."""
+    rvs = rvs[:MAX_VARIABLES]
     fixed = list(dict.fromkeys(p for rv in rvs for p in _fixed_parameters(rv, snapshot)))
     texts = dict(zip(fixed, map(_numbers, snapshot.evaluate(fixed)), strict=True))
 
@@ -38,13 +39,16 @@ def describe_priors(snapshot: Snapshot) -> dict[str, str]:
         if variable in texts:
             return texts[variable]
         if variable is not own and not snapshot.has_own_randomness(variable):
-            return f"f({', '.join(parent.name for parent in snapshot.free_parents([variable]))})"
+            parents = [parent.name for parent in snapshot.free_parents([variable])]
+            while variable.owner and variable.name not in parents and type(variable.owner.op).__name__ == "DimShuffle":
+                variable = variable.owner.inputs[0]
+            return variable.name if variable.name in parents else f"f({', '.join(parents)})"
         parts = _parameters(variable)
         names = PARAMETERS.get(family(variable), [""] * len(parts))
         shown = (
             f"{name and name + '='}{written(p)}" for name, p in zip(names, parts, strict=False) if name is not None
         )
-        return f"{family(variable).partition('_')[0]}({', '.join(shown)})"
+        return f"{FAMILIES.get(family(variable), family(variable).partition('_')[0])}({', '.join(shown)})"
 
     return {
         rv.name: written(rv, rv) + "".join(f", {step.name}" for step in added_steps(rv, snapshot.model)) for rv in rvs

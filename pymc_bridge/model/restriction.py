@@ -83,6 +83,11 @@ def read_restriction(holds: Holds, snapshot: Snapshot, layout: Layout, x: Array,
     return Restriction([snapshot.model[name] for name in trial], margins_for, len(margins_of(answer)))
 
 
+def named_values(snapshot: Snapshot, layout: Layout, x: Array, bambi: BambiDetails) -> Mapping[str, Array]:
+    """Each variable at some points, which run along the last axis."""
+    return _Values(partial(_Reader(snapshot), layout), x, bambi.centring)
+
+
 def variable_named(name: str, snapshot: Snapshot) -> Variable:
     """A free variable or a deterministic that rests on continuous variables alone."""
     model = snapshot.model

@@ -15,7 +15,7 @@ from pymc_bridge.model.arguments import resolve_model, sampled_posterior
 from pymc_bridge.model.audit import Audit, audit
 from pymc_bridge.model.bambi import BambiDetails
 from pymc_bridge.model.data import as_fitted
-from pymc_bridge.model.description import describe_priors
+from pymc_bridge.model.description import describe_distributions
 from pymc_bridge.model.digest import model_digest
 from pymc_bridge.model.dims import with_plain_tensors
 from pymc_bridge.model.discrete.supports import is_discrete
@@ -63,7 +63,12 @@ class Problem:
 
     @cached_property
     def priors(self) -> dict[str, str]:
-        return describe_priors(self.snapshot)
+        return describe_distributions(self.snapshot.model.free_RVs, self.snapshot)
+
+    @cached_property
+    def likelihoods(self) -> dict[str, str]:
+        potentials = {potential.name: "Potential" for potential in self.audit.likelihood_potentials}
+        return describe_distributions(self.snapshot.model.observed_RVs, self.snapshot) | potentials
 
     @cached_property
     def distorted(self) -> list[Variable]:

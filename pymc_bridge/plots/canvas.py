@@ -7,14 +7,15 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter
 
-from pymc_bridge.comparison.evidence import GRADES
+from pymc_bridge.comparison.evidence import grades
 
 # Error bars span this many standard errors on each side.
 N_ERRORS = 2
 LABEL_WIDTH = 44
-STRONGEST = max(GRADES)
+MAX_TICKS = 11
+# Of ten, at which an axis of Bayes factors may have a tick.
+POWERS = [*np.log10([3, 10, 30, 100]), 3, 4, 6, 8, *np.outer(10.0 ** np.arange(1, 8), [1, 2, 5]).ravel()]
 
 
 def axes(ax: Axes | None, n_rows: int = 6) -> Axes:
@@ -47,26 +48,47 @@ def points(ax: Axes, x: Any, y: Any, errors: Any, filled: Any, along: str, **sty
         ax.errorbar(x[rows], y[rows], fmt="o", mfc=face, capsize=3, zorder=3, **bars, **{"color": "C0", **style})
 
 
-def evidence_scale(ax: Axes, along: str, log_bf: Any, errors: Any) -> None:
-    """Shade the grades of evidence. Past the strongest the axis turns logarithmic, if it has far to go."""
-    reach = N_ERRORS * np.nan_to_num(errors)
-    low, high = np.nanmin(log_bf - reach), np.nanmax(log_bf + reach)
-    if np.nanmin(np.abs(log_bf)) < 2 * STRONGEST:  # further out, showing zero would flatten the curve
-        low, high = min(low, 0), max(high, 0)
-    axis = getattr(ax, f"{along}axis")
-    if low <= 0 <= high and high - low > 10 * STRONGEST:
-        getattr(ax, f"set_{along}scale")("symlog", linthresh=STRONGEST, linscale=1.0)
-        decades = 10.0 ** np.arange(2, np.log10(max(high, -low)) + 1)
-        axis.set_ticks(np.outer([-1, 1], [1, 3, 5, 20, *decades]).ravel())
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}".replace("-", "\N{MINUS SIGN}")))
-    ends = axis.get_transform().transform([low, high])
-    limits = axis.get_transform().inverted().transform(ends + np.array([-1, 1]) * (0.07 * np.ptp(ends) or 1))
+def evidence_scale(ax: Axes, along: str, log_bf: Any, errors: Any, sides: tuple[str, str], scale: str) -> None:
+    """An axis of Bayes factors over the grades of evidence. `sides` name what is favoured above 1, and below."""
+    starts, reach = grades(scale), N_ERRORS * np.nan_to_num(errors)
+    strongest, axis = max(starts), getattr(ax, f"{along}axis")
+    low, high = min(np.nanmin(log_bf - reach), -1.2), max(np.nanmax(log_bf + reach), 1.2)
+    if high - low > 10 * strongest:  # the grades would otherwise be slivers
+        getattr(ax, f"set_{along}scale")("symlog", linthresh=strongest, linscale=1.0)
+    transform = axis.get_transform()
+    ends = transform.transform([low, high])
+    ends += np.array([-0.07, 0.07]) * np.ptp(ends)
+    limits = transform.inverted().transform(ends)
     span, line = (ax.axvspan, ax.axvline) if along == "x" else (ax.axhspan, ax.axhline)
-    edges = [*GRADES, max(np.abs(limits).max(), STRONGEST)]
-    for i, name in enumerate(GRADES.values()):
-        if edges[i] < np.abs(limits).max() and (low <= 0 <= high or edges[i] == STRONGEST):
-            for sign, label in ((1, name), (-1, None)):
-                span(sign * edges[i], sign * edges[i + 1], color="C0", alpha=0.03 + 0.09 * i, lw=0, label=label)
+    edges = [*starts, max(np.abs(limits).max(), strongest)]
+    for i, name in enumerate(starts.values()):
+        for sign, label in ((1, name), (-1, None)) if edges[i] < np.abs(limits).max() else ():
+            span(sign * edges[i], sign * edges[i + 1], color="C0", alpha=0.02 + 0.07 * i, lw=0, label=label)
     line(0, color="0.3", lw=1)
+    axis.set_ticks(*_ticks(transform, ends))
+    axis.set_ticks([], minor=True)
     getattr(ax, f"set_{along}lim")(limits)
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, fontsize="x-small", columnspacing=1)
+    for end, (side, arrow) in enumerate(
+        zip(sides[::-1], "\u2190\u2192" if along == "x" else "\u2193\u2191", strict=True)
+    ):
+        place = (end, 1.01) if along == "x" else (0.01, 0.02 + 0.96 * end)
+        ha, va = (("left", "right")[end], "bottom") if along == "x" else ("left", ("bottom", "top")[end])
+        ax.annotate(f"{arrow} favours {literal(side)}", place, xycoords="axes fraction", fontsize="small", ha=ha, va=va)
+    ax.legend(
+        loc="lower center", bbox_to_anchor=(0.5, 1.07), ncols=6, frameon=False, fontsize="x-small", columnspacing=1
+    )
+
+
+def _ticks(transform: Any, ends: np.ndarray) -> tuple[list[float], list[str]]:
+    """Round Bayes factors from 1 outwards, each at a distance from the one before."""
+    ticks, labels = [0.0], ["1"]
+    for sign in (1, -1):
+        last = 0.0
+        for power in POWERS:
+            place = transform.transform([sign * power * np.log(10)])[0]
+            if abs(place - last) > np.ptp(ends) / MAX_TICKS and ends[0] < place < ends[1]:
+                number = f"{10**power:.0f}" if power < 4 else ""
+                labels.append(("1/" * (sign < 0) + number) if number else f"$10^{{{sign * power:.0f}}}$")
+                ticks.append(sign * power * np.log(10))
+                last = place
+    return ticks, labels

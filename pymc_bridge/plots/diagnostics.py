@@ -22,6 +22,10 @@ def plot_overlap(result: Any, *, ax: Axes | None = None) -> Axes:
     result
         A trace with the ``log_marginal`` group, or that group.
     ax : Axes, optional
+
+    Examples
+    --------
+    >>> pb.plot_overlap(idata)
     """
     group, ax = _sampled(result), axes(ax)
     for colour, side, label in (("C0", "posterior", "posterior draws"), ("C1", "proposal", "proposal points")):
@@ -39,6 +43,10 @@ def plot_chains(result: Any, *, ax: Axes | None = None) -> Axes:
     """The balanced bridge on each chain's draws alone, with two standard errors, about the result.
 
     The parameters are those of `plot_overlap`.
+
+    Examples
+    --------
+    >>> pb.plot_chains(idata)
     """
     group, ax = _sampled(result), axes(ax)
     deviation = _deviation(ax, group, "chain_estimate")
@@ -51,6 +59,10 @@ def plot_iterations(result: Any, *, ax: Axes | None = None) -> Axes:
     """The path of the iteration, about its end and two standard errors.
 
     The parameters are those of `plot_overlap`.
+
+    Examples
+    --------
+    >>> pb.plot_iterations(idata)
     """
     group, ax = _sampled(result), axes(ax)
     ax.plot(group["iteration"], _deviation(ax, group, "iteration_path"), "o-", color="C0")
@@ -59,7 +71,12 @@ def plot_iterations(result: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def plot_diagnostics(result: Any, *, ax: Sequence[Axes] | None = None) -> np.ndarray:
-    """`plot_overlap`, `plot_chains` and `plot_iterations` on three axes, which it returns."""
+    """`plot_overlap`, `plot_chains` and `plot_iterations` on three axes, which it returns.
+
+    Examples
+    --------
+    >>> pb.plot_diagnostics(idata)
+    """
     group = _sampled(result)
     panels = np.ravel(plt.subplots(1, 3, figsize=(13, 3.8), layout="constrained")[1] if ax is None else np.array(ax))
     if len(panels) != 3:

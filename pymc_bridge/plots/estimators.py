@@ -18,6 +18,10 @@ def plot_estimators(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     table : DataFrame
         From `compare_estimators`.
     ax : Axes, optional
+
+    Examples
+    --------
+    >>> pb.plot_estimators(pb.compare_estimators(idata, model))
     """
     _require(table, "trustworthy", "compare_estimators")
     ax = axes(ax, len(table))
@@ -35,6 +39,10 @@ def plot_estimators_by_draws(table: pd.DataFrame, *, ax: Axes | None = None) -> 
     table : DataFrame
         From `estimators_by_draws`.
     ax : Axes, optional
+
+    Examples
+    --------
+    >>> pb.plot_estimators_by_draws(pb.estimators_by_draws(idata, model))
     """
     _require(table, "n_draws", "estimators_by_draws")
     ax = axes(ax, 8)

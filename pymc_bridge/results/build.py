@@ -1,6 +1,7 @@
 """Assembles the stored group from an integral and its corrections."""
 
 from collections.abc import Iterator, Sequence
+from importlib.metadata import version
 
 import numpy as np
 import xarray as xr
@@ -56,6 +57,8 @@ def build_result(
         "probes": probes(target),
         "digest": problem.digest,
         "priors": problem.priors,
+        "likelihoods": problem.likelihoods,
+        "formula": problem.bambi.formula,
         **model_records(problem),
     }
     n_chains, n_draws, n_parameters = problem.sample.x.shape
@@ -77,7 +80,7 @@ def build_result(
         "corrections": [{"reason": c.reason, "value": c.value, "mcse": c.mcse} for c in found],
         **identifying,
         "draws": sketch(get_group(trace, "posterior"), [rv.name for rv in target.layout.shapes]),
-        "versions": VERSIONS,
+        "versions": VERSIONS | ({"bambi": version("bambi")} if problem.bambi.formula else {}),
     }
     return amended(xr.Dataset(scalars, attrs={"format_version": FORMAT_VERSION, **attrs}), details.data_vars, records)
 

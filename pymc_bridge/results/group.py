@@ -15,6 +15,10 @@ from pymc_bridge.results.sketch import replaced
 
 GROUP = "log_marginal"
 FORMAT_VERSION = 2
+DESCRIBED = (
+    *("messages", "notes", "corrections", "improper", "declared", "versions"),
+    *("formula", "terms", "factors", "priors", "likelihoods", "data"),
+)
 VERSIONS = {name: version(name) for name in ("pymc-bridge", "pymc", "pytensor", "arviz")}
 
 
@@ -40,21 +44,7 @@ def record(result: xr.Dataset, name: str) -> Any:
 def describe(result: xr.Dataset) -> dict[str, Any]:
     """The scalars, and the records that are for readers, as plain Python values."""
     scalars = {str(name): variable.item() for name, variable in result.data_vars.items() if variable.ndim == 0}
-    records = {
-        name: record(result, name)
-        for name in (
-            "messages",
-            "notes",
-            "corrections",
-            "improper",
-            "terms",
-            "factors",
-            "priors",
-            "data",
-            "declared",
-            "versions",
-        )
-    }
+    records = {name: record(result, name) for name in DESCRIBED}
     return scalars | records | {name: result.attrs[name] for name in ("method", "proposal")}
 
 
@@ -92,7 +82,7 @@ def _from_format_1(result: xr.Dataset) -> xr.Dataset:
         for code in Code
         if sentence.startswith(code.value)
     ]
-    records: dict[str, Any] = {"factors": {}, "priors": {}, "digest": None}
+    records: dict[str, Any] = {"factors": {}, "priors": {}, "likelihoods": {}, "formula": None, "digest": None}
     return amended(result, {}, message_records(messages) | records).assign_attrs(format_version=2)
 
 

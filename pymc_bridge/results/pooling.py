@@ -29,6 +29,10 @@ def pool(repeats: Sequence[Any]) -> xr.Dataset:
         ``spread`` (the estimates' standard deviation) and ``spread_ratio`` (that over the stated
         error). It is unreliable if a repeat is, or if the spread is beyond chance. Its other
         diagnostics are those of the least precise repeat.
+
+    Examples
+    --------
+    >>> pb.summary(pb.pool([idata, another_idata]))
     """
     if not isinstance(repeats, Sequence) or len(repeats) < 2:
         raise BridgeError("pool needs a list of at least two results, from independent traces of one model.")

@@ -1,10 +1,14 @@
-"""Paragraphs and tables in Markdown and LaTeX, in which every cell stays text."""
+"""A report in Markdown and LaTeX, in which every cell stays text."""
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
-Rows = Sequence[Sequence[str]]
+from pymc_bridge.text.methods import Sentence
+from pymc_bridge.text.references import Reference
+from pymc_bridge.text.tables import Captioned
+
+# The characters that a line of a small table holds, and those at which a column wraps.
+LINE_CHARACTERS, WRAP = 90, 24
 
 LATEX = str.maketrans(
     {char: "\\" + char for char in "&%$#_{}"}
@@ -28,33 +32,12 @@ class MarkdownText(Text):
         return str(self)
 
 
-@dataclass(frozen=True)
-class Markup:
-    escape: Callable[[str], str]
-    layout: Callable[[Rows], str]
-    item: str
-    kind: type[Text]
-
-    def table(self, rows: Rows) -> str:
-        """The first row is the header."""
-        return self.layout([[self.escape(cell) for cell in row] for row in rows])
-
-
 def _one_line(text: str) -> str:
     return " ".join(text.splitlines())
 
 
-def _markdown_table(rows: Rows) -> str:
-    rule = [":--", *["--:"] * (len(rows[0]) - 1)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in [rows[0], rule, *rows[1:]])
-
-
-def _latex_table(rows: Rows) -> str:
-    header, *body = (" & ".join(row) + r" \\" for row in rows)
-    begin = rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
-    return "\n".join(
-        [r"\begin{center}", begin, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}", r"\end{center}"]
-    )
+def _markdown(text: str) -> str:
+    return _one_line(text).translate(MARKDOWN)
 
 
 def _latex(text: str) -> str:
@@ -62,7 +45,64 @@ def _latex(text: str) -> str:
     return re.sub("-(?=-)", "-{}", _one_line(text).translate(LATEX))
 
 
-FORMATS = {
-    "markdown": Markup(lambda text: _one_line(text).translate(MARKDOWN), _markdown_table, "- ", MarkdownText),
-    "latex": Markup(_latex, _latex_table, r"\par\noindent ", Text),
-}
+def _paragraph(sentences: Sequence[Sentence], escape: Callable[[str], str], cite: Callable[[Reference], str]) -> str:
+    return " ".join("".join(escape(p) if isinstance(p, str) else cite(p) for p in parts) for parts in sentences)
+
+
+def _cited(sentences: Sequence[Sentence]) -> list[Reference]:
+    return sorted({part for parts in sentences for part in parts if isinstance(part, Reference)})
+
+
+def markdown(sentences: Sequence[Sentence], tables: Sequence[Captioned], remarks: Sequence[str]) -> Text:
+    blocks = [_paragraph(sentences, _markdown, lambda work: f" ({work.short} {work.year})")]
+    for number, table in enumerate(tables, 1):
+        header, *body = ([_markdown(cell) for cell in row] for row in table.rows)
+        rule = [":--" if side == "l" else "--:" for side in table.alignment]
+        lines = (f"| {' | '.join(row)} |" for row in [header, rule, *body])
+        blocks += [f"Table {number}. {_markdown(table.caption)}", "\n".join(lines)]
+    for title, items in (("Corrections and assumptions:", remarks), ("References:", _cited(sentences))):
+        blocks += [title, "\n".join(f"- {_markdown(str(item))}" for item in items)] if items else []
+    return MarkdownText("\n\n".join(blocks) + "\n")
+
+
+def latex(sentences: Sequence[Sentence], tables: Sequence[Captioned], remarks: Sequence[str]) -> Text:
+    entries = "".join(work.bibtex for work in _cited(sentences))
+    bibliography = (
+        "% Add pymc-bridge to your \\bibliography.\n"
+        f"\\begin{{filecontents*}}[overwrite]{{pymc-bridge.bib}}\n{entries}\\end{{filecontents*}}"
+    )
+    labels = ", ".join(rf"\ref{{tab:{table.label}}}" for table in tables)
+    paragraph = _paragraph(sentences, _latex, lambda work: rf"~\cite{{{work.key}}}")
+    blocks = [bibliography, f"{paragraph} See Table{'s' * (len(tables) > 1)}~{labels}.", *map(_latex, remarks)]
+    return Text("\n\n".join([*blocks, *map(_latex_table, tables)]) + "\n")
+
+
+def _latex_table(table: Captioned) -> str:
+    """A wide one is set in a smaller font, and its long texts wrap."""
+    widths = [max(map(len, cells)) for cells in zip(*table.rows, strict=True)]
+    columns = "".join(
+        rf"p{{{WRAP / LINE_CHARACTERS:.2f}\linewidth}}" if width > WRAP and sum(widths) > LINE_CHARACTERS else side
+        for width, side in zip(widths, table.alignment, strict=True)
+    )
+    header, *body = (" & ".join(map(_latex_cell, row)) + r" \\" for row in table.rows)
+    return "\n".join(
+        [
+            r"\begin{table}[htbp]",
+            rf"\caption{{{_latex(table.caption)}}}\label{{tab:{table.label}}}",
+            r"\smallskip\centering" + r"\scriptsize\setlength{\tabcolsep}{3pt}" * (sum(widths) + 2 * len(widths) > 70),
+            rf"\begin{{tabular}}{{{columns}}}",
+            *(r"\hline", header, r"\hline", *body, r"\hline"),
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+    )
+
+
+def _latex_cell(cell: str) -> str:
+    number = re.fullmatch(r"([<>] )?(-?\d[\d.]*)(?:e(-?\d+))?", cell)
+    if number is None:
+        return _latex(cell)
+    return "$" + (number[1] or "") + number[2] + (rf"\times 10^{{{number[3]}}}" if number[3] else "") + "$"
+
+
+FORMATS = {"markdown": markdown, "latex": latex}

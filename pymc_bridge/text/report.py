@@ -1,37 +1,28 @@
 """A methods paragraph and tables for a paper."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Integral as Integer
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pymc_bridge.comparison.evidence import grades
+from pymc_bridge.comparison.rows import Row, log_priors, named_rows, read_rows, reference_of
 from pymc_bridge.comparison.table import as_table
-from pymc_bridge.errors import BridgeError
-from pymc_bridge.text.markup import FORMATS, Rows
-from pymc_bridge.text.numbers import exponential, probability, with_error
+from pymc_bridge.errors import BridgeError, warn
+from pymc_bridge.formatting import DIGITS
+from pymc_bridge.messages import Code, Message
+from pymc_bridge.text import methods, references, tables
+from pymc_bridge.text.markup import FORMATS
+from pymc_bridge.text.methods import Details, Sentence
 
-REFERENCES = {
-    "Abril-Pla et al. 2023": "Abril-Pla, O. et al. (2023). PyMC: a modern, and comprehensive probabilistic "
-    "programming framework in Python. PeerJ Computer Science, 9, e1516.",
-    "Fruehwirth-Schnatter 2004": "Fruehwirth-Schnatter, S. (2004). Estimating marginal likelihoods for mixture and "
-    "Markov switching models using bridge sampling techniques. The Econometrics Journal, 7, 143-167.",
-    "Kass and Raftery 1995": "Kass, R. E. and Raftery, A. E. (1995). Bayes factors. Journal of the American "
-    "Statistical Association, 90, 773-795.",
-    "Meng and Wong 1996": "Meng, X.-L. and Wong, W. H. (1996). Simulating ratios of normalizing constants via a "
-    "simple identity: a theoretical exploration. Statistica Sinica, 6, 831-860.",
-    "Meng and Schilling 2002": "Meng, X.-L. and Schilling, S. (2002). Warp bridge sampling. Journal of "
-    "Computational and Graphical Statistics, 11, 552-586.",
-    "Vehtari et al. 2017": "Vehtari, A., Gelman, A. and Gabry, J. (2017). Practical Bayesian model evaluation using "
-    "leave-one-out cross-validation and WAIC. Statistics and Computing, 27, 1413-1432.",
-}
-PROPOSALS = {
-    "auto": "an adaptively chosen proposal",
-    "normal": "a normal proposal",
-    "warp3": "a Warp-III proposal (Meng and Schilling 2002)",
-}
-MISSING = "n/a"
+DETAILS_LOST = Message(
+    Code.details_lost,
+    "the table no longer holds its models' formulas, priors and methods, which a CSV file does not keep.",
+    "For a whole report, call compare on the stored results.",
+)
 
 
 def report(
@@ -39,149 +30,101 @@ def report(
     *,
     format: str = "markdown",
     inclusion: pd.DataFrame | None = None,
-    sensitivity: xr.Dataset | None = None,
+    hypotheses: pd.DataFrame | None = None,
+    sensitivity: xr.Dataset | Sequence[xr.Dataset] | None = None,
+    digits: int = DIGITS,
+    scale: str = "kass-raftery",
+    bf01: bool = False,
 ) -> str:
-    """Write up a comparison: methods, table, corrections, warnings and references.
+    """Write up an analysis: the models, priors and methods, the tables, and the references.
+
+    Anything that you should act on is given as a warning, and is not in the text.
 
     Parameters
     ----------
     comparison : DataFrame or mapping
-        A table from `compare`, or its first argument.
+        A table from `compare`, `compare_terms` or `hypothesis`, or the first argument of `compare`.
     format : {"markdown", "latex"}
-        The LaTeX needs no packages.
-    inclusion : DataFrame, optional
-        From `inclusion`, to add as a table.
-    sensitivity : Dataset, optional
-        From `prior_sensitivity`, to add as a table.
+        The LaTeX needs no packages. It writes its BibTeX entries to ``pymc-bridge.bib``; add
+        that to your ``\\bibliography``.
+    inclusion, hypotheses : DataFrame, optional
+        From `inclusion` and `hypothesis`, to add as tables.
+    sensitivity : Dataset or sequence of Dataset, optional
+        From `prior_sensitivity`, to add as tables.
+    digits : int
+        The decimals of logs and probabilities, and the significant digits of Bayes factors.
+    scale : {"kass-raftery", "jeffreys"}
+        The grades of evidence.
+    bf01 : bool
+        Whether to turn each Bayes factor round.
 
     Returns
     -------
     str
+
+    Examples
+    --------
+    >>> print(pb.report(table, inclusion=pb.inclusion(table), format="latex", scale="jeffreys"))
     """
     if format not in FORMATS:
         raise BridgeError(f"format must be one of {list(FORMATS)}, not {format!r}.")
-    markup, table = FORMATS[format], as_table(comparison)
-    methods = " ".join(_methods(table))
-    blocks = [markup.escape(methods), markup.table(_model_rows(table))]
-    if inclusion is not None:
-        over = "matched" if inclusion.attrs.get("matched") else "all"
-        blocks += [f"Inclusion of each term, over {over} models:", markup.table(_inclusion_rows(inclusion))]
-    if sensitivity is not None:
-        blocks += [markup.escape(_sensitivity_caption(sensitivity)), markup.table(_sensitivity_rows(sensitivity))]
-    cited = [reference for key, reference in REFERENCES.items() if key in methods]
-    for title, items in (("Corrections and warnings:", list(_remarks(table))), ("References:", cited)):
-        if items:
-            blocks += [title, "\n".join(markup.item + markup.escape(item) for item in items)]
-    return markup.kind("\n\n".join(blocks) + "\n")
-
-
-def _distinct(values: Iterable[str]) -> str:
-    return " or ".join(dict.fromkeys(values))
-
-
-def _methods(table: pd.DataFrame) -> Iterator[str]:
-    details = [found for name, found in table.attrs["details"].items() if name in table.index]
-    versions = {name: _distinct(found["versions"][name] for found in details) for name in ("pymc-bridge", "pymc")}
-    if sampled := [found for found in details if found["method"] != "exact"]:
-        sizes = _distinct(f"{found['n_chains']} x {found['n_draws']:,}" for found in sampled)
-        yield (
-            "Log marginal likelihoods were estimated by bridge sampling (Meng and Wong 1996) from "
-            f"{sizes} posterior draws (chains x length), "
-            f"with {_distinct(PROPOSALS[found['method']] for found in sampled)}. "
-            "Errors are Monte Carlo standard errors that allow for autocorrelation (Fruehwirth-Schnatter 2004)."
-        )
-    if own := {name: n for name in table.index if (n := table.attrs["details"].get(name, {}).get("n_own_draws"))}:
-        counts = ", ".join(f"{n:,} draws for {name}" for name, n in own.items())
-        yield f"For some models those draws only started further Markov chains, on which the estimate rests: {counts}."
-    if len(sampled) < len(details):
-        yield "The marginal likelihood of a model without free parameters is exact."
-    yield f"We used pymc-bridge {versions['pymc-bridge']} and PyMC {versions['pymc']} (Abril-Pla et al. 2023)."
-    reference = _distinct(map(str, table.index[table["evidence"] == "reference"])) or "left out of the table"
-    yield f"Bayes factors (BF) are against the model {reference}, graded on the usual scale (Kass and Raftery 1995)."
-    prior = table.attrs["prior"]
-    stated = ", ".join(f"{value:.3g} for {name}" for name, value in prior.items())
-    yield f"Prior model probabilities were {'equal' if len(set(prior.values())) == 1 else stated}."
-    if "elpd_loo" in table:
-        yield "ELPD is the leave-one-out predictive score, with its standard error (Vehtari et al. 2017)."
-    if not all(found["reliable"] for found in details):
-        yield "The diagnostics do not support the errors of the estimates that are marked unreliable."
-
-
-def _bayes_factor_cells(row: Any) -> list[str]:
-    if np.isnan(row["log_bf"]):
-        return [MISSING] * 3
-    log_bf = with_error(row["log_bf"], row["log_bf_mcse"]) if row["log_bf"] or row["log_bf_mcse"] else "0"
-    return [log_bf, exponential(row["log_bf"], row["log_bf_mcse"]), row["evidence"]]
-
-
-def _estimate_cell(value: float, error: float, reliable: bool = True) -> str:
-    return MISSING if np.isnan(value) else with_error(value, error) + ("" if reliable else " (unreliable)")
-
-
-def _model_rows(table: pd.DataFrame) -> Rows:
-    rows = [
-        [
-            "Model",
-            "Log marginal likelihood",
-            "Log BF",
-            "BF",
-            "Evidence",
-            "Probability",
-            *["ELPD"] * ("elpd_loo" in table),
-        ]
+    if not (isinstance(digits, Integer) and 0 < digits < 10):
+        raise BridgeError(f"`digits` must be a whole number from 1 to 9, not {digits!r}.")
+    grades(scale)
+    table, style = as_table(comparison), tables.Style(digits, scale, bf01)
+    hypotheses, rows = (table, []) if "log_bf_complement" in table else (hypotheses, read_rows(table))
+    results = {str(row.name): row.details for row in rows if row.details}
+    if hypotheses is not None and not rows and "whole" in hypotheses.attrs:
+        results = {"full": hypotheses.attrs["whole"]}
+    curves = [] if sensitivity is None else sensitivity if isinstance(sensitivity, list | tuple) else [sensitivity]
+    captioned = [
+        tables.priors_table(results),
+        tables.models_table(rows, reference_of(rows, table), style) if rows else None,
+        None if inclusion is None else tables.inclusion_table(inclusion, style),
+        None if hypotheses is None else tables.hypotheses_table(hypotheses, style),
+        *(tables.sensitivity_table(curve, number, style) for number, curve in enumerate(curves, 1)),
     ]
-    for name, row in table.to_dict("index").items():
-        reliable = table.attrs["details"].get(name, {}).get("reliable", False)
-        weight = MISSING if np.isnan(row["weight"]) else probability(row["weight"], row["weight_mcse"])
-        rows.append(
-            [str(name), _estimate_cell(row["log_marginal"], row["mcse"], reliable), *_bayes_factor_cells(row), weight]
-        )
-        if "elpd_loo" in table:
-            rows[-1].append(_estimate_cell(row["elpd_loo"], row["elpd_loo_se"], row["loo_reliable"]))
-    return rows
-
-
-def _inclusion_rows(table: pd.DataFrame) -> Rows:
-    rows = [["Term", "Prior probability", "Posterior probability", "Log BF", "BF", "Evidence"]]
-    for term, row in table.iterrows():
-        before, after = f"{row['prior_probability']:.3g}", probability(row["probability"], row["probability_mcse"])
-        rows.append([str(term), *([before, after] if row["n_models"] else [MISSING] * 2), *_bayes_factor_cells(row)])
-    return rows
-
-
-def _sensitivity_caption(sensitivity: xr.Dataset) -> str:
-    names, crossings = sensitivity.attrs["var_names"], np.atleast_1d(sensitivity.attrs.get("crossings", []))
-    caption = (
-        f"Sensitivity to the prior width of {names}, in multiples of the fitted one" if names else "Prior sensitivity"
+    remarks = methods.by_model(results, methods.remarks_on)
+    items = [text if names == "all" else f"{names}: {text}" for text, names in remarks.items()]
+    text = FORMATS[format](list(_sentences(results, rows, hypotheses, scale)), list(filter(None, captioned)), items)
+    advice = methods.by_model(results, lambda found: found["messages"])
+    warn(
+        [
+            *table.attrs.get("messages", []),
+            *(f"{names}: {m}" for m, names in advice.items()),
+            *[DETAILS_LOST] * (not results),
+        ]
     )
-    if "null" in sensitivity.attrs:
-        caption += f"; Bayes factors are for {sensitivity.attrs['alternative']} against {sensitivity.attrs['null']}"
-    return caption + "".join(f"; the Bayes factor passes 1 near {scale:.2g}" for scale in crossings) + ":"
+    return text
 
 
-def _sensitivity_rows(sensitivity: xr.Dataset) -> Rows:
-    rows = [["Prior", "Log marginal likelihood", *["Log BF", "BF", "Evidence"] * ("log_bf" in sensitivity)]]
-    for label, row in sensitivity.to_dataframe().iterrows():
-        estimate = _estimate_cell(row["log_marginal_likelihood"], row["mcse"], row["reliable"])
-        name = f"{label:.3g}" if isinstance(label, float) else str(label)
-        rows.append([name, estimate, *(_bayes_factor_cells(row) if "log_bf" in row else [])])
-    return rows
+def _sentences(
+    results: Mapping[str, Details], rows: Sequence[Row], hypotheses: pd.DataFrame | None, scale: str
+) -> Iterator[Sentence]:
+    is_one_fit = not rows or any("dropped" in found for found in results.values())
+    yield from methods.about_models(results, is_one_fit)
+    if hypotheses is not None:
+        words = hypotheses.attrs.get("words", {})
+        texts = (words.get(text, str(text)) for text in named_rows(hypotheses, [], "hypothesis"))
+        yield [f"We tested the hypothes{'i' if len(hypotheses) == 1 else 'e'}s that {'; that '.join(texts)}."]
+        yield ["An equality fixes a parameter, and an inequality cuts the prior to a region and normalises it again."]
+    if done := [row for row in rows if not row.failed]:
+        yield from _about_model_priors(done)
+    yield from methods.about_estimates(results, is_one_fit) if results else ()
+    yield ["Evidence is graded on a conventional scale", references.OF_SCALES[scale], "."]
+    if rows and "elpd_loo" in rows[0].cells:
+        yield ["ELPD is the leave-one-out predictive score, with its standard error", references.LOO, "."]
 
 
-def _remarks(table: pd.DataFrame) -> Iterator[str]:
-    yield from table.attrs["messages"]
-    models: dict[str, list[str]] = {}
-    for name, found in table.attrs["details"].items():
-        for remark in _remarks_of(found) if name in table.index else ():
-            models.setdefault(remark, []).append(str(name))
-    for remark, names in models.items():
-        yield f"{'All models' if len(names) == len(table) else 'Model ' + '; '.join(names)}: {remark}"
-
-
-def _remarks_of(found: Mapping[str, Any]) -> Iterator[str]:
-    for correction in found["corrections"]:
-        value = with_error(correction["value"], correction["mcse"])
-        yield f"Includes a correction of {value} for the {correction['reason']}."
-    if found["improper"]:
-        yield f"The shared prior of {', '.join(found['improper'])} is improper, so only Bayes factors have a meaning."
-    yield from (*found["messages"], *found["notes"])
+def _about_model_priors(rows: Sequence[Row]) -> Iterator[Sentence]:
+    try:
+        priors = np.exp(log_priors(rows))
+    except BridgeError:  # the warning says what was lost
+        return
+    stated = ", ".join(f"{value:.3g} for {row.name}" for row, value in zip(rows, priors, strict=True))
+    sizes = [len(row.details.get("dropped", ())) if row.details else 0 for row in rows]
+    if np.allclose(priors, priors[0], rtol=1e-6):
+        stated = "equal"
+    elif np.allclose(priors * np.bincount(sizes)[sizes], 1 / len(set(sizes))):
+        stated = "equal for each number of terms"
+    yield [f"Prior model probabilities were {stated}."]

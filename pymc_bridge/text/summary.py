@@ -7,9 +7,9 @@ from typing import Any
 
 import xarray as xr
 
+from pymc_bridge.formatting import with_error
 from pymc_bridge.results.group import describe, read
 from pymc_bridge.text.markup import Text
-from pymc_bridge.text.numbers import with_error
 
 WIDTH, LABEL_WIDTH = 100, 25
 N_STATES = 3
@@ -32,6 +32,10 @@ def summary(result: Any) -> str:
     -------
     str
         It shows as it is at a prompt and in a notebook. In a script, print it.
+
+    Examples
+    --------
+    >>> print(pb.summary(idata))
     """
     result = read(result)
     lines = (

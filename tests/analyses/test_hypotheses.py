@@ -60,7 +60,7 @@ def test_closed_forms_however_far_in_the_tail():
         "mu[low dose] < mu[b] < mu[c]": special.logit(ordered) + np.log(5),
     }
     assert_rows(table, against_opposite, "log_bf_complement")
-    assert table.evidence["mu[c] = 0"] == "very strong against"
+    assert table.evidence["mu[c] = 0"] == "very strong evidence for the whole model"
 
 
 def test_curved_boundary_far_in_the_tail():

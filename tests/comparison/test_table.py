@@ -25,7 +25,7 @@ def test_table():
         "bf": pytest.approx(np.exp(2)),
         "weight": pytest.approx(weight),
         "weight_mcse": pytest.approx(weight * (1 - weight) * 0.05),
-        "evidence": "positive for",
+        "evidence": "positive evidence for this model",
         "warning": "",
     }
     assert table.loc["b", "log_bf_mcse"] == 0

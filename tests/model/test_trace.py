@@ -139,7 +139,8 @@ def test_result_says_which_draws_it_used():
     assert own > 0 == clean.n_own_draws
     assert f"{own:,} from chains of our own" in pb.summary(result)
     assert "our own" not in pb.summary(clean)
-    assert f"rests: {own:,} draws for far." in pb.report({"far": result, "clean": clean})
+    with pytest.warns(pb.BridgeWarning, match="far: Poor draws"):
+        assert f"rests: {own:,} draws for far." in pb.report({"far": result, "clean": clean})
 
 
 def test_posterior_that_rounding_cuts_off_is_refused():

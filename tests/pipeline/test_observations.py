@@ -100,7 +100,7 @@ def test_missing_constant(logp, y, total):
     with pytest.raises(pb.BridgeError, match="in 'kernel' does not add up to 1"):
         pb.compare({"kernel": kernel, "whole": result_of(normal(y))})
     shared = result_of(written(logp, y), improper=["y"])
-    assert pb.compare({"a": shared, "b": shared}).evidence["b"] == "barely worth mentioning"
+    assert pb.compare({"a": shared, "b": shared}).evidence["b"] == "weak evidence for this model"
 
 
 def test_likelihood_that_cannot_be_summed_is_named():

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import pymc_bridge as pb
-from pymc_bridge.text.numbers import exponential, with_error
+from pymc_bridge.formatting import exponential, with_error
 from tests import known
 from tests.known import made_up
 
@@ -22,7 +22,12 @@ def table():
 
 @pytest.mark.parametrize(
     ("value", "error", "text"),
-    [(-40.300591, 0.00042, "-40.3006 ± 0.0004"), (1.26, 0.012, "1.260 ± 0.012"), (-1.5, 0, "-1.500000")],
+    [
+        (-40.300591, 0.00042, "-40.3006 ± 0.0004"),
+        (1.26, 0.012, "1.260 ± 0.012"),
+        (-1.5, 0, "-1.5000"),
+        (-1.2051127, 2.8e-6, "-1.2051 ± 0.0001"),
+    ],
 )
 def test_numbers_are_rounded_to_their_errors(value, error, text):
     assert with_error(value, error) == text
@@ -30,7 +35,7 @@ def test_numbers_are_rounded_to_their_errors(value, error, text):
 
 @given(st.floats(-5000, 5000))
 def test_bayes_factor_of_any_size(log_bf):
-    assert float(np.log(np.longdouble(exponential(log_bf, 1e-5)))) == pytest.approx(log_bf, abs=6e-4)
+    assert float(np.log(np.longdouble(exponential(log_bf, 4)))) == pytest.approx(log_bf, abs=6e-4)
 
 
 @given(st.text(st.sampled_from("ab \\`*_[]()|~$#^&<>!-+.;\"'"), min_size=1).filter(lambda s: s == s.strip()))
@@ -47,28 +52,50 @@ def test_any_name_comes_out_of_markdown_as_typed(name):
 
 def test_latex(table):
     text = pb.report(table, format="latex")
-    assert r"a\_b \& 50\% \textless{}c\textgreater{} & -1.235 $\pm$ 0.004" in text
-    assert r"\$x & -201.235 $\pm$ 0.004 & -200.000 $\pm$ 0.006 & 1.38e-87" in text
+    assert r"a\_b \& 50\% \textless{}c\textgreater{} & $-1.235$ & $0.000$" in text
+    assert r"\$x & $-201.235$ & $-200.000$ & $0.006$ & $1.38\times 10^{-87}$ & very strong for the reference" in text
+    assert (
+        set(re.findall(r"\\cite\{(\w+)", text)) == set(re.findall(r"@\w+\{(\w+)", text)) == {"abrilpla2023", "kass1995"}
+    )
+    assert re.findall(r"\\ref\{(.*?)\}", text) == re.findall(r"\\caption.*\\label\{(.*?)\}", text) == ["tab:models"]
 
 
-def test_report_has_corrections_warnings_versions_and_references():
-    fit = known.normal_mean(np.log([2.0]))
+def test_digits_scale_and_direction():
+    table = pb.compare({"effect": made_up(0, 1e-6), "null": made_up(np.log(4.5), 1e-6)}, reference="null")
+    text = pb.report(table, digits=2, scale="jeffreys", bf01=True)
+    assert "| effect | 0.00 | 1.50 | &lt; 0.01 | 4.5 | moderate for the reference | 0.18 |" in text
+    assert "BF01 is the Bayes factor for the reference, null against each model" in text
+
+
+def test_report_has_the_models_and_gives_advice_as_a_warning():
+    fit = known.normal_mean(np.log([2.0]), prior_sd=2.5)
     with pytest.warns(pb.BridgeWarning):
         result = known.compute(*fit[:2], transformed={"y": "log"}, target_mcse=1e-9, max_evaluations=2000)
     null = known.compute(None, known.point_null([2.0]).model)
-    curve = pb.prior_sensitivity(*fit[:2], var_names="mu", scales=[0.5], transformed={"y": "log"}, null=null)
+    options = {"var_names": "mu", "scales": [0.5], "transformed": {"y": "log"}}
+    curves = [pb.prior_sensitivity(*fit[:2], null=against, **options) for against in (null, "mu = 0")]
+    tests = pb.hypothesis(*fit[:2], ["abs(mu) < 0.1", "0 > mu"], transformed={"y": "log"})
     results = {"log": result, "null": null}
-    text = pb.report(results, inclusion=pb.inclusion(results, {"log": ["mu"], "null": []}), sensitivity=curve)
+    terms = pb.inclusion(results, {"log": ["mu", "all"], "null": ["all"]})
+    with pytest.warns(pb.BridgeWarning, match="log: Target missed"):
+        text = pb.report(results, inclusion=terms, hypotheses=tests, sensitivity=curves)
     for part in (
-        "-0.693147 for the Jacobian",
-        "Target missed",
+        "The data were 1 observation.",
+        r"The model log was y \~ Normal(mu=mu, sigma=1).",
+        "| mu | Normal(mu=0, sigma=2.5) |",
+        "that mu lies within 0.1 of zero; that mu is less than 0.",
+        "against the null (the null model)",
+        "against the null (mu = 0)",
+        "-0.6931 for the Jacobian",
         pb.__version__,
-        "Statistica Sinica",
-        "| mu |",
-        "| 0.5 |",
+        "Frühwirth-Schnatter, S. (2004)",
+        "| 0.5 | 1.25 |",
     ):
         assert part in text
-    np.testing.assert_array_equal(pb.plot_sensitivity(curve).containers[0][0].get_ydata(), curve.log_bf)
+    assert "Target missed" not in text
+    assert list(terms.index) == ["mu"]
+    drawn = pb.plot_sensitivity(curves[0]).containers[0][0]
+    np.testing.assert_array_equal(drawn.get_xydata().astype(float), [[1.25, curves[0].log_bf[0]]])
 
 
 def test_summary_keeps_names_as_text():

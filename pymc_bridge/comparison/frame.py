@@ -1,0 +1,36 @@
+"""The DataFrame in which Bayes factors are returned."""
+
+from typing import Any
+
+import pandas as pd
+
+from pymc_bridge import formatting
+
+PROBABILITIES = {"weight", "probability", "prior_probability"}
+
+
+class Table(pd.DataFrame):
+    """It holds every digit, and shows a few."""
+
+    @property
+    def _constructor(self) -> type["Table"]:
+        return Table
+
+    def _shown(self) -> pd.DataFrame:
+        shown = pd.DataFrame(self)
+        if not shown.columns.is_unique:
+            return shown
+        for name in shown.select_dtypes("floating"):
+            if name == "bf" and "log_bf" in self:
+                shown[name] = self["log_bf"].map(formatting.exponential)
+            elif name in PROBABILITIES or str(name).endswith("mcse"):
+                shown[name] = self[name].map(formatting.probability if name in PROBABILITIES else formatting.small)
+            elif str(name).startswith(("log_", "elpd_")):
+                shown[name] = self[name].map(formatting.fixed)
+        return shown
+
+    def __repr__(self) -> str:
+        return repr(self._shown())
+
+    def _repr_html_(self) -> Any:
+        return self._shown()._repr_html_()
