@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pymc_bridge import formatting
@@ -21,8 +22,10 @@ class Table(pd.DataFrame):
         if not shown.columns.is_unique:
             return shown
         for name in shown.select_dtypes("floating"):
-            if name == "bf" and "log_bf" in self:
-                shown[name] = self["log_bf"].map(formatting.exponential)
+            if name == "bf":
+                with np.errstate(divide="ignore"):
+                    logs = self["log_bf"] if "log_bf" in self else np.log(self["bf"].to_numpy())
+                shown[name] = [formatting.exponential(float(value)) for value in logs]
             elif name in PROBABILITIES or str(name).endswith("mcse"):
                 shown[name] = self[name].map(formatting.probability if name in PROBABILITIES else formatting.small)
             elif str(name).startswith(("log_", "elpd_")):
