@@ -6,6 +6,7 @@ from typing import Any
 import arviz as az
 import pymc as pm
 import xarray as xr
+from pytensor.graph import Variable, rewrite_graph
 
 _GENERATION_5 = pm.__version__.startswith("5.")
 
@@ -39,3 +40,10 @@ def pointwise_loo(trace: Trace) -> tuple[Any, Any]:
     """The PSIS-LOO expected log predictive density of each observation, and its Pareto k."""
     result = az.loo(trace, pointwise=True)
     return (result.loo_i if _GENERATION_5 else result.elpd_i).to_numpy(), result.pareto_k.to_numpy()
+
+
+def rewrite_pregrad(graphs: list[Variable]) -> list[Variable]:
+    """Simplifies and stabilises. Beside PyMC 5, PyTensor rewrites a zero over a vector for ever."""
+    if _GENERATION_5:
+        return rewrite_graph(graphs, include=("canonicalize", "stabilize"), exclude=("local_zero_div",))
+    return pm.pytensorf.rewrite_pregrad(graphs)

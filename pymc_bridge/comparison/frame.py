@@ -32,8 +32,10 @@ class Table(pd.DataFrame):
                 shown[name] = self[name].map(formatting.fixed)
         return shown
 
-    def __repr__(self) -> str:
-        return repr(self._shown())
+    def to_string(self, *arguments: Any, **options: Any) -> Any:
+        """`repr` calls this. A format of the user's own gets the numbers."""
+        has_format = options.get("float_format") or options.get("formatters")
+        return (pd.DataFrame(self) if has_format else self._shown()).to_string(*arguments, **options)
 
     def _repr_html_(self) -> Any:
         return self._shown()._repr_html_()

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.pytensorf import rewrite_pregrad
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph import Variable, clone_replace
 
+from pymc_bridge._compat import rewrite_pregrad
 from pymc_bridge.model.compiled import RowFunction
 from pymc_bridge.model.coordinates import Bijection, bijections
 from pymc_bridge.model.discrete.states import States

@@ -83,7 +83,8 @@ def random_prior(rng):
     return draws
 
 
-@pytest.mark.parametrize("seed", range(6))
+# The last divides zero by a vector, which one PyTensor never finishes rewriting.
+@pytest.mark.parametrize("seed", [*range(6), 124])
 def test_prior_without_data_changes_nothing(seed):
     draws = {}
     model = beside_core(lambda: draws.update(random_prior(np.random.default_rng(seed))))
