@@ -43,7 +43,7 @@ def pointwise_loo(trace: Trace) -> tuple[Any, Any]:
 
 
 def rewrite_pregrad(graphs: list[Variable]) -> list[Variable]:
-    """Simplifies and stabilises. Beside PyMC 5, PyTensor rewrites a zero over a vector for ever."""
-    if _GENERATION_5:
-        return rewrite_graph(graphs, include=("canonicalize", "stabilize"), exclude=("local_zero_div",))
-    return pm.pytensorf.rewrite_pregrad(graphs)
+    """PyMC's, less a rewrite that in some releases of PyTensor replaces a zero over a vector for ever."""
+    inner_graphs = getattr(pm.pytensorf, "pregrad_inner_graphs", None)  # new in PyMC 6
+    options = {"include": ("canonicalize", "stabilize"), "exclude": ("local_zero_div", "local_view_op")}
+    return rewrite_graph(graphs, custom_rewrite=inner_graphs, **options)
