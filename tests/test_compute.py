@@ -57,7 +57,7 @@ def test_progress_bar(regression, progressbar, monkeypatch, capsys):
 def test_missed_target_says_what_would_meet_it():
     idata, model, _ = known.hierarchy()
     with pytest.warns(pb.BridgeWarning, match=r"Target missed.*max_evaluations="):
-        result = compute(idata, model, target_mcse=1e-5, max_evaluations=50_000)
+        result = compute(idata, model, target_mcse=1e-7, max_evaluations=50_000)
     assert result.reliable
 
 

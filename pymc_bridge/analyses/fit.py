@@ -1,6 +1,6 @@
 """One fit, compiled once, from which any of its submodels is estimated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
@@ -15,6 +15,8 @@ from pymc_bridge.pipeline.target import Constraint, Target
 
 # For each of the chains that replace the user's: in a quick estimate, and in any other.
 N_QUICK_DRAWS, N_DRAWS = 8, 32
+# A quick estimate of a cheap density affords this many frugal budgets.
+QUICK_FACTOR = 3
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Fit:
         rng: np.random.Generator,
         is_quick: bool = False,
     ) -> "Fit":
+        settings = replace(settings, frugal_factor=QUICK_FACTOR) if is_quick and not whole.is_slow else settings
         return cls(trace, Submodels.of(whole, draws, rng, is_quick), Survey.of(whole, rng), settings)
 
     def result(self, constraint: Constraint, rng: np.random.Generator) -> xr.Dataset:

@@ -50,7 +50,7 @@ def integrate_within_limit(
     with counter.allowing(total):
         if is_auto and settings.is_slow and not is_tight:
             with suppress(OutOfEvaluationsError):
-                if not (first := frugal(wanted, False)).run.needs_more:
+                if not (first := frugal(settings.frugal_factor * wanted, False)).run.needs_more:
                     return first
         if not (is_auto and is_tight):
             with suppress(OutOfEvaluationsError), counter.allowing(counter.remaining - is_auto * FRUGAL_BUDGET):

@@ -62,7 +62,7 @@ def _function(
 
 def _without_checks(graph: Variable) -> Variable:
     """As PyMC does on compiling, so that an invalid parameter does not raise."""
-    return rewrite_graph(graph, include=(), custom_rewrite=in2out(local_check_parameter_to_ninf_switch), clone=True)
+    return rewrite_graph(graph, include=(), custom_rewrite=in2out(local_check_parameter_to_ninf_switch), clone=False)
 
 
 def _is_elementwise(log_density: Elementwise, valid: Array) -> bool:

@@ -51,6 +51,7 @@ MONOTONE: dict[str, Callable[..., Any]] = {
     "Erfinv": special.erfinv,
     "Erfcinv": special.erfcinv,
     "Clip": np.clip,
+    "Sign": np.sign,
     "GT": np.greater,
     "GE": np.greater_equal,
     "LT": np.less,

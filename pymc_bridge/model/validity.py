@@ -11,6 +11,7 @@ from pytensor.graph.traversal import ancestors, toposort
 
 from pymc_bridge.model.compiled import DOMAIN_ERRORS
 from pymc_bridge.model.discrete.supports import supports
+from pymc_bridge.model.families import is_proved
 from pymc_bridge.model.layout import Layout
 from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.ranges import Range, op_name, ranges
@@ -19,7 +20,7 @@ from pymc_bridge.model.snapshot import Array, Snapshot, descendants
 CONJUNCTIONS = {"All", "MakeVector", "AND", "DimShuffle", "ScalarFromTensor"}
 DISJUNCTIONS = {"Any", "OR", "DimShuffle"}
 # Only these can put prior mass on the very bound of a valid range.
-FLAT_OPS = {"Maximum", "Minimum", "ScalarMaximum", "ScalarMinimum", "Clip", "Floor", "Ceil", "RoundHalfToEven", "Sign"}
+FLAT_OPS = {"Maximum", "Minimum", "ScalarMaximum", "ScalarMinimum", "Clip", "Floor", "Ceil", "RoundHalfToEven"}
 ROUNDING, MATRIX_ROUNDING = 1e-14, 1e-9
 
 
@@ -69,10 +70,11 @@ def _unproved_condition(factor: Variable, snapshot: Snapshot, known: Mapping[Var
     nodes = list(toposort([graph]))
     checks = [check for node in nodes if isinstance(node.op, CheckParameterValue) for check in node.inputs[1:]]
     # A density that a user wrote may check its parameters with a switch to minus infinity.
-    guards = [node.inputs for node in nodes if own is not None and op_name(node) == "Switch"]
+    is_written = own is not None and not is_proved(factor, model)
+    guards = [node.inputs for node in nodes if is_written and op_name(node) == "Switch"]
     checks += [test for test, _, otherwise in guards if known[otherwise].high == -np.inf]
     parts = (part for check in checks for part in conjuncts(check))
-    open_ = [part for part in parts if part in computed and not _is_proved(part, known, is_strict)]
+    open_ = [part for part in parts if part in computed and not _always_holds(part, known, is_strict)]
     failures = [test for test, then, _ in guards if known[then].high == -np.inf]
     parts = (part for failure in failures for part in _split(failure, DISJUNCTIONS))
     open_ += [pt.eq(part, 0) for part in parts if part in computed and known[part].high > 0]
@@ -89,7 +91,7 @@ def _unproved_condition(factor: Variable, snapshot: Snapshot, known: Mapping[Var
     return Condition(factor, [rv for value, rv in values.items() if value in read], holds, is_strict)
 
 
-def _is_proved(condition: Variable, known: Mapping[Variable, Range], is_strict: bool) -> bool:
+def _always_holds(condition: Variable, known: Mapping[Variable, Range], is_strict: bool) -> bool:
     sides = _larger_and_smaller(condition)
     touches = bool(sides) and not is_strict and known[sides[0]].low >= known[sides[1]].high
     return known[condition].defined and (known[condition].low == 1 or touches)

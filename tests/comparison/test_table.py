@@ -34,14 +34,14 @@ def test_table():
 @pytest.mark.parametrize(
     ("log_bf", "label"),
     [
-        (0.9, "barely worth mentioning"),
-        (2.9, "positive against"),
-        (4.9, "strong against"),
-        (5.1, "very strong against"),
+        (0.9, "weak"),
+        (2.9, "positive"),
+        (4.9, "strong"),
+        (5.1, "very strong"),
     ],
 )
 def test_evidence(log_bf, label):
-    assert pb.compare({"a": made_up(0), "b": made_up(-log_bf)}).evidence["b"] == label
+    assert pb.compare({"a": made_up(0), "b": made_up(-log_bf)}).evidence["b"] == f"{label} evidence for the reference"
 
 
 @pytest.mark.parametrize("reference", ["a", "b"])
@@ -89,11 +89,14 @@ def test_pair_keeps_a_stored_result_only_if_it_is_of_that_model():
 
 def test_loo_can_rank_differently():
     y = np.random.default_rng(0).normal(size=30)
-    y += 0.4 - y.mean()
-    with pytest.warns(pb.BridgeWarning, match="Rankings differ"):
-        table = pb.compare(
-            {"vague": known.normal_mean(y, 300)[:2], "null": known.point_null(y)[:2]}, loo=True, random_seed=1
-        )
+    y += 1.2 - y.mean()
+    with pm.Model() as vague:
+        pm.Normal("y", pm.Normal("mu", 0, 1e11), 1, observed=y)
+    idata = known.trace_of(mu=np.random.default_rng(0).normal(1.2, 30**-0.5, known.SHAPE))
+    with pytest.warns(pb.BridgeWarning, match=r"Rankings differ.*'vague' \(rank 1\) above 'null' \(rank 0\)"):
+        table = pb.compare({"vague": (idata, vague), "null": known.point_null(y)[:2]}, loo=True, random_seed=1)
+    within_error = {"vague": known.normal_mean(y - 0.8, 300)[:2], "null": known.point_null(y - 0.8)[:2]}
+    assert list(pb.compare(within_error, loo=True, random_seed=1).loo_rank) == [1, 0]
     left_out = stats.norm.logpdf(y, (y.sum() - y) / 29, np.sqrt(1 + 1 / 29)).sum()
     assert table.elpd_loo["vague"] == pytest.approx(left_out, abs=0.15)
     assert table.elpd_loo["null"] == pytest.approx(stats.norm.logpdf(y).sum())

@@ -14,6 +14,7 @@ from pymc_bridge.core.modes.search import Search
 from pymc_bridge.core.proposals.candidates import MAX_TINY, Candidate, candidates
 from pymc_bridge.core.proposals.pilot import fit_without
 from pymc_bridge.core.proposals.proposal import Proposal
+from pymc_bridge.core.settings import AIM
 
 # Of the remaining evaluations, for what is evaluated after the run.
 SPARE_SHARE, MIN_SPARE = 0.03, 40
@@ -39,7 +40,8 @@ def frugal_bridge(draws: Draws, search: Search, job: Job, is_last_resort: bool) 
         raise OutOfEvaluationsError
     run = cross_fitted_run(candidate, first, draws, _n_points(candidate.cost, len(draws), job.remaining), job)
     trusted = confirms_draws(run) and run.estimate.overlap > TRUSTED_OVERLAP
-    return replace(run, needs_more=job.has_funnel or bool(search.seeds) or not trusted)
+    is_rough = not is_last_resort and run.estimate.mcse > AIM * job.settings.target_mcse
+    return replace(run, needs_more=job.has_funnel or bool(search.seeds) or is_rough or not trusted)
 
 
 def _n_points(cost: int, n_draws: int, remaining: int) -> int:
