@@ -95,18 +95,18 @@ def _log_totals_of_counts(log_f: LogFunction, y: Array) -> Array:
 
 def _log_totals_of_reals(log_f: LogFunction, y: Array) -> Array:
     """Zero for each observation whose density and point masses add up to one."""
-    atoms = np.full(len(y), -np.inf)
+    atoms = np.full((2, len(y)), -np.inf)  # without, and with, a point mass at a bound that shows no jump
     for candidate in {0.0, 1.0, y.min(), y.max()}:
         at, ends, jumps = _neighbours(log_f, np.full(len(y), candidate))
-        atoms = np.logaddexp(atoms, np.where((ends | jumps).all(0) & jumps.any(0), at, -np.inf))
+        is_atom = (ends | jumps).all(0) & jumps.any(0)
+        atoms = np.logaddexp(atoms, np.where([is_atom, is_atom | ends.any(0)], at, -np.inf))
     totals = np.full(len(y), np.nan)
     for integrand, start in _on_supports(log_f, y):
         # No node may fall on a point mass.
         values, errors = log_integrals(lambda x, f=integrand: f(x + 1e-4 * np.pi), start)  # type: ignore[misc]
         values = np.logaddexp(values, atoms)
-        totals = np.where(
-            np.abs(values) < NORMALISED_INTEGRAL + 3 * errors, 0, np.where(np.isfinite(totals), totals, values)
-        )
+        is_one = (np.abs(values) < NORMALISED_INTEGRAL + 3 * errors).any(0)
+        totals = np.where(is_one, 0, np.where(np.isfinite(totals), totals, values[0]))
         if not totals.any():
             break
     return totals

@@ -78,7 +78,7 @@ def test_usual_models_are_proved():
         pm.StudentT(
             "t", pm.Gamma("nu", 2, 0.1) + 1, mu=effect, sigma=pm.InverseGamma("v", 2, 1) ** 0.5, observed=[1, 2, 3]
         )
-        pm.NegativeBinomial("n", mu=pt.exp(effect[[0, 1, 1]]), alpha=size, observed=[1, 2, 3])
+        pm.Poisson("n", size * pt.exp(effect[[0, 1, 1]]), observed=[1, 2, 3])
         pm.Bernoulli("b", logit_p=effect, observed=[1, 0, 1])
     assert [condition.factor.name for condition in unproved_conditions(Snapshot(model), model.basic_RVs)] == []
 

@@ -10,7 +10,7 @@ from pymc.distributions import transforms
 from scipy import stats
 
 import pymc_bridge as pb
-from tests.known import CORE, SHAPE, assert_right, beside_core, compute, core_trace
+from tests.known import CORE, SHAPE, beside_core, compute, core_trace
 
 N = 40_000
 
@@ -92,4 +92,7 @@ def test_prior_without_data_changes_nothing(seed):
     rows = np.resize(kept, SHAPE)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", pb.BridgeWarning)  # tilted hyperpriors, and draws that are only near the prior
-        assert_right(compute(core_trace(**{name: x[rows] for name, x in draws.items()}), model), CORE)
+        result = compute(core_trace(**{name: x[rows] for name, x in draws.items()}), model)
+    assert result.reliable
+    assert abs(result.log_marginal_likelihood - CORE) < 4 * result.mcse
+    assert result.mcse < 0.01 or "Target missed" in result.attrs["messages"]
