@@ -8,11 +8,11 @@ from pymc_bridge.text.references import Reference
 from pymc_bridge.text.tables import Captioned
 
 # The characters that a line of a small table holds, and those at which a column wraps.
-LINE_CHARACTERS, WRAP = 90, 24
+LINE_CHARACTERS, WRAP = 86, 22
 
 LATEX = str.maketrans(
     {char: "\\" + char for char in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+    | {"\\": r"\textbackslash{}", "~": r"$\sim$", "^": r"\textasciicircum{}", "±": r"$\pm$"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"}
     # A bracket or a star would be read as an argument of the row break before it.
     | {"[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"}
@@ -78,19 +78,24 @@ def latex(sentences: Sequence[Sentence], tables: Sequence[Captioned], remarks: S
 
 
 def _latex_table(table: Captioned) -> str:
-    """A wide one is set in a smaller font, and its long texts wrap."""
-    widths = [max(map(len, cells)) for cells in zip(*table.rows, strict=True)]
-    columns = "".join(
-        rf"p{{{WRAP / LINE_CHARACTERS:.2f}\linewidth}}" if width > WRAP and sum(widths) > LINE_CHARACTERS else side
-        for width, side in zip(widths, table.alignment, strict=True)
-    )
-    header, *body = (" & ".join(map(_latex_cell, row)) + r" \\" for row in table.rows)
+    """A wide one is set in a smaller font, and its long texts share the width that is left."""
+    widths = [max(map(len, cells)) + 2 for cells in zip(*table.rows, strict=True)]
+    wraps = [width > WRAP and sum(widths) > LINE_CHARACTERS for width in widths]
+    taken = sum(2 if wrap else width for width, wrap in zip(widths, wraps, strict=True))
+    share = max((1 - taken / LINE_CHARACTERS) / max(sum(wraps), 1), 0.12)
+
+    def set_cell(cell: str, wrap: bool) -> str:
+        return (
+            rf"\parbox[t]{{{share:.2f}\linewidth}}{{\raggedright {_latex(cell)}\strut}}" if wrap else _latex_cell(cell)
+        )
+
+    header, *body = (" & ".join(map(set_cell, row, wraps)) + r" \\" for row in table.rows)
     return "\n".join(
         [
             r"\begin{table}[htbp]",
             rf"\caption{{{_latex(table.caption)}}}\label{{tab:{table.label}}}",
-            r"\smallskip\centering" + r"\scriptsize\setlength{\tabcolsep}{3pt}" * (sum(widths) + 2 * len(widths) > 70),
-            rf"\begin{{tabular}}{{{columns}}}",
+            r"\smallskip\centering" + r"\scriptsize\setlength{\tabcolsep}{3pt}" * (sum(widths) > 70),
+            rf"\begin{{tabular}}{{{table.alignment}}}",
             *(r"\hline", header, r"\hline", *body, r"\hline"),
             r"\end{tabular}",
             r"\end{table}",

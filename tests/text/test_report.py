@@ -53,7 +53,7 @@ def test_any_name_comes_out_of_markdown_as_typed(name):
 def test_latex(table):
     text = pb.report(table, format="latex")
     assert r"a\_b \& 50\% \textless{}c\textgreater{} & $-1.235$ & $0.000$" in text
-    assert r"\$x & $-201.235$ & $-200.000$ & $0.006$ & $1.38\times 10^{-87}$ & very strong for the reference" in text
+    assert r"\$x & $-201.235$ & $-200.000$ & $0.006$ & $1.38\times 10^{-87}$ & \parbox" in text
     assert (
         set(re.findall(r"\\cite\{(\w+)", text)) == set(re.findall(r"@\w+\{(\w+)", text)) == {"abrilpla2023", "kass1995"}
     )
