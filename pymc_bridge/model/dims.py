@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from string import ascii_letters
 from typing import Any
 
+import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.util import UNSET
@@ -13,6 +15,7 @@ from pytensor.graph import Apply, Variable, clone_replace, graph_replace, rewrit
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorType
+from pytensor.tensor.random.type import RandomType
 from pytensor.xtensor.basic import xtensor_from_tensor
 
 from pymc_bridge.errors import BridgeError
@@ -57,7 +60,11 @@ def _lowered(graphs: Sequence[Variable], snapshot: Snapshot, plain: Mapping[Vari
     graphs = rewrite_graph(graphs, include=(), custom_rewrite=in2out(_without_view), clone=False)
     graphs = rewrite_graph(graphs, include=("lower_xtensor",), clone=False)
     used = set(ancestors(graphs))
-    return graph_replace(graphs, {inputs[old]: new for old, new in plain.items() if inputs[old] in used}, strict=False)
+    # A generator that is converted from one with dims would never advance.
+    converted = (v for v in used if isinstance(v.type, RandomType) and v.owner and len(v.owner.inputs) == 1)
+    replaced = {generator: pytensor.shared(np.random.default_rng(0)) for generator in converted}
+    replaced |= {inputs[old]: new for old, new in plain.items() if inputs[old] in used}
+    return graph_replace(graphs, replaced, strict=False)
 
 
 @node_rewriter([ViewOp])
