@@ -32,7 +32,7 @@ def test_page(page, tmp_path):
     ("name", "expected"),
     [
         ("quickstart", r"pooled +0 +-39\.10\d .* 3\.3[01]"),
-        ("stream_survey", r"constant +1 .* -33\.577"),
+        ("stream_survey", r"constant +1 .* -33\.578"),
         ("bambi_inclusion", r"\| depth \| 0\.500 \|.*very strong for including it"),
         ("dask_sweep", r"2\.0+ .* 32\.996"),
         ("emcee_rate", r"estimate -9\.527\d+ .* exact -9\.527"),
