@@ -148,3 +148,11 @@ def test_large_trace_is_thinned_and_says_so():
     assert_right(result, exact)
     assert "thinned to 1,000 draws" in pb.summary(result)
     assert result.n_draws == 500
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_many_margins_without_moments(seed):
+    draws = np.random.default_rng(seed).standard_cauchy((4000, 20))
+    result = pb.bridge_sampling(draws, lambda x: -np.log(np.pi * (1 + x**2)).sum(1), vectorized=True, random_seed=seed)
+    assert result.reliable
+    assert abs(result.log_marginal) < 4 * result.mcse < 0.04

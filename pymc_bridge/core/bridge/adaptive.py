@@ -66,7 +66,7 @@ def follows_funnel(funnel: Funnel, draws: Draws, job: Job) -> bool:
 
 def _n_points(pilot: Pilot, job: Job) -> int:
     settings = job.settings
-    affordable = max(0.7 * job.remaining, settings.min_evaluations)  # the rest goes to the draws
+    affordable = max(0.7 * job.remaining / pilot.overhead, settings.min_evaluations)  # the rest goes to the draws
     return settings.n_proposal or int(min(settings.budget(pilot.unit_variance), affordable)) // pilot.candidate.cost
 
 

@@ -12,6 +12,7 @@ from pymc_bridge.core.proposals.fits import (
     FUNNEL,
     MAX_CURVED,
     MAX_FEW,
+    POWER_TAILED,
     UNSKEWED_FUNNEL,
     fit_flow,
     fit_hierarchy,
@@ -19,6 +20,7 @@ from pymc_bridge.core.proposals.fits import (
     fit_regressed_locals,
     fit_whole_mixture,
     flow_of_globals,
+    has_power_tails,
     mixture_of_globals,
     unskewing,
 )
@@ -71,6 +73,8 @@ def candidates(draws: Draws, density: Density, rng: np.random.Generator) -> Iter
     curved = Candidate("curved", partial(fit_flow, flow, True), 2)
     if size <= MAX_TINY:
         yield curved
+    elif size <= MAX_SKEWED and has_power_tails(draws.thinned(4000).x):
+        yield Candidate("power-tailed", partial(fit_flow, POWER_TAILED, False), 2, max_training=4000)
     for hierarchy in structure.hierarchies() if structure else ():
         has_sparse |= hierarchy.name == "sparse locals" or (hierarchy.cost < 8 and hierarchy.basis is None)
         yield from _hierarchical(hierarchy, density)

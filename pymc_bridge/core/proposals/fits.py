@@ -8,7 +8,7 @@ from scipy import stats
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.proposals.blocks import BlockAverage, Lattice, Mirror
-from pymc_bridge.core.proposals.maps.affine import fit_axes, fit_informed, fit_moments
+from pymc_bridge.core.proposals.maps.affine import fit_axes, fit_informed, fit_moments, fit_shrunk
 from pymc_bridge.core.proposals.maps.base import Composition, MapFitter, ScoredPoints, fit_composition
 from pymc_bridge.core.proposals.maps.conditional import Conditional, Hierarchy, fit_conditional, fit_local_margins
 from pymc_bridge.core.proposals.maps.margins import fit_margins
@@ -22,6 +22,14 @@ MAX_FEW, MAX_CURVED = 20, 48
 STRONG_SKEW = 0.5
 FUNNEL: list[MapFitter] = [fit_funnel, fit_triangular, fit_margins]
 UNSKEWED_FUNNEL: list[MapFitter] = [fit_axes, fit_margins, *FUNNEL]
+POWER_TAILED: list[MapFitter] = [fit_long_tails, fit_margins, fit_shrunk]
+# In interquartile ranges: the farthest of 1,000 Cauchy draws is at about 300, and of Student t with 3 degrees at 8.
+POWER_TAIL_REACH = 40.0
+
+
+def has_power_tails(x: Array) -> bool:
+    """Whether a quarter of the margins fall off so slowly that moments say nothing of them."""
+    return bool(np.mean(np.ptp(x, axis=0) > 2 * POWER_TAIL_REACH * stats.iqr(x, axis=0)) > 0.25)
 
 
 def scored_points(draws: Draws) -> ScoredPoints:

@@ -27,6 +27,7 @@ class Pilot:
     candidate: Candidate
     proposal: Proposal  # fitted to all but the first fold of the draws
     estimate: BridgeEstimate
+    overhead: float = 1.0  # evaluations spent over those planned: far points are tested for rounding noise
 
     @property
     def unit_variance(self) -> float:
@@ -72,7 +73,10 @@ def run_pilot(
     # Control variates need the larger number, which a costly candidate cannot afford.
     n_points = max(budget // candidate.cost, MIN_POINTS * (2 if candidate.cost <= 16 else 1))
     held_out = draws.fold(0, candidate.n_folds).thinned(max(n_points // 3, MIN_DRAWS))
-    return Pilot(candidate, proposal, estimate_from(collect_log_ratios([(proposal, held_out)], density, n_points, rng)))
+    before = density.counter.done
+    estimate = estimate_from(collect_log_ratios([(proposal, held_out)], density, n_points, rng))
+    planned = (estimate.n_points + len(held_out)) * candidate.cost - len(held_out)
+    return Pilot(candidate, proposal, estimate, max((density.counter.done - before) / planned, 1.0))
 
 
 def fit_without(candidate: Candidate, draws: Draws, fold: int) -> Proposal:
