@@ -2,10 +2,13 @@
 
 They alternate HMC with jumps that the proposal suggests. The jumps reach necks and other modes,
 and HMC reaches what the proposal does not.
+
+The first fold of them is held out of every fit. A chain that a proposal was fitted to soon jumps out of a tail and
+seldom returns, whereas one that is held out can only come nearer to the posterior.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 
 import numpy as np
@@ -16,6 +19,7 @@ from pymc_bridge.core.numerics.hmc import HMCState, Kernel, metropolis
 from pymc_bridge.core.proposals.fits import MAX_CURVED, fit_long_tailed, scored_points
 from pymc_bridge.core.proposals.proposal import Proposal
 
+N_FOLDS = 2
 MAX_INTEGRATION_STEPS = 8
 WARMUP_SHARE = 0.25
 MIN_WARMUP, MIN_KEPT = 4, 8
@@ -36,8 +40,13 @@ class Chains:
         state = HMCState.at(draws.x[np.linspace(0, len(draws) - 1, n_chains).astype(int)], density)
         return cls(density, state, Kernel(draws.widths, draws.size**-0.25 / 2, MAX_INTEGRATION_STEPS))
 
+    def held_out(self) -> "Chains":
+        n_chains = len(self.state.position) // N_FOLDS
+        return replace(self, state=HMCState(*(part[:n_chains] for part in self.state)))
+
     def sample(self, guide: Draws, proposal: Proposal, jump_cost: int, budget: int, rng: np.random.Generator) -> Draws:
         """Spend about `budget` evaluations: at most half on jumps, if HMC has a gradient. `guide` gives the metric."""
+        guide = guide.outside_fold(0, N_FOLDS, len(guide))
         self.kernel = self.kernel.with_metric_of(scored_points(guide.thinned(max(1000, 5 * guide.size))))
         # A flow that was fitted to draws without their tails would never lead the chains there.
         is_small_flow = not len(proposal.globals) and guide.size <= MAX_CURVED

@@ -86,7 +86,7 @@ def cross_fitted_run(candidate: Candidate, first: Proposal, draws: Draws, n_poin
 
 
 def _run_on_own_draws(pilot: Pilot, training: Draws, chains: Chains, job: Job) -> Run:
-    """The chains run on, so that the posterior side played no part in fitting or choosing the proposal."""
+    """The held-out chains run on, so that the posterior side played no part in choosing the proposal either."""
     candidate, n_points = pilot.candidate, _n_points(pilot, job)
     budget = max(int(DRAWS_SHARE * n_points * candidate.cost), job.settings.min_evaluations // 2)
     job.density.counter.plan(int(1.2 * n_points * candidate.cost) + budget)

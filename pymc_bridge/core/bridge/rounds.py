@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pymc_bridge.core.bridge.job import Job
-from pymc_bridge.core.chains import Chains
+from pymc_bridge.core.chains import N_FOLDS, Chains
 from pymc_bridge.core.diagnostics import TRUSTED_OVERLAP
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.modes.search import Search
@@ -14,9 +14,8 @@ from pymc_bridge.core.proposals.pilot import Pilot, ranked, run_pilot, run_pilot
 from pymc_bridge.core.proposals.proposal import Proposal
 
 MAX_ROUNDS = 5
-N_CHAINS, N_CHAINS_FOR_MODES, MAX_CHAIN_ELEMENTS = 128, 512, 2**20
-# One fold of our chains is a pilot's posterior side, and the rest fit the proposal.
-OWN_FOLDS = 4
+# Chains that mix slowly, among modes or by a random walk, make up for it in number.
+N_CHAINS, N_SLOW_CHAINS, MAX_CHAIN_ELEMENTS = 128, 512, 2**20
 # Another round must cost less than this share of the run that it may shorten.
 ROUND_SHARE = 0.25
 # Candidates whose unit variance is this many times the best are not tried again.
@@ -30,14 +29,15 @@ def own_draws(pilots: Sequence[Pilot], draws: Draws, search: Search, job: Job) -
     density, settings, rng = job.density, job.settings, job.rng
     budget, pilot_budget = settings.min_evaluations, job.later_pilot
     # Short chains of ours reach further than the user's, but make a poorer sample of the bulk.
-    extra = [draws] if pilots[0].estimate.overlap > TRUSTED_OVERLAP else []
+    extra = [draws.outside_fold(0, N_FOLDS, len(draws))] if pilots[0].estimate.overlap > TRUSTED_OVERLAP else []
     flows = [_with_extra(pilot.candidate, extra) for pilot in _leading(pilots)]
     if search.seeds:
         draws, budget = search.population(draws), 2 * budget
         tried = _mixtures([pilot.candidate for pilot in pilots], draws, search, job)
         pilots = run_pilots(tried, draws, density, pilot_budget // 4, rng)
-    n_chains = N_CHAINS_FOR_MODES if search.seeds else N_CHAINS
-    chains = Chains.start(draws, min(n_chains, max(MAX_CHAIN_ELEMENTS // draws.size, MANY_CHAINS)), density)
+    n_chains = N_SLOW_CHAINS if search.seeds or not density.has_gradient else N_CHAINS
+    per_fold = max(min(n_chains, MAX_CHAIN_ELEMENTS // draws.size) // N_FOLDS, MANY_CHAINS)
+    chains = Chains.start(draws, N_FOLDS * per_fold, density)
     for _ in range(MAX_ROUNDS):
         density.counter.plan(3 * budget)
         best, kinds = pilots[0], [pilot.candidate for pilot in _leading(pilots)]
@@ -53,7 +53,7 @@ def own_draws(pilots: Sequence[Pilot], draws: Draws, search: Search, job: Job) -
         if not (found_more or pays or best.estimate.diagnostics.suspects_draws) or 3 * budget > job.remaining:
             break
     # The best of several pilots flatters its candidate, so a new one sizes the run.
-    return run_pilot(best.candidate, best.proposal, draws, density, pilot_budget, rng), draws, chains
+    return run_pilot(best.candidate, best.proposal, draws, density, pilot_budget, rng), draws, chains.held_out()
 
 
 def _refitted(
@@ -80,7 +80,7 @@ def _with_extra(candidate: Candidate, extra: Sequence[Draws]) -> Candidate:
     def fit(training: Draws) -> Proposal:
         return candidate.fit(Draws.joined([training, *(part.thinned(len(training)) for part in extra)]))
 
-    return replace(candidate, fit=fit, n_folds=OWN_FOLDS)
+    return replace(candidate, fit=fit, n_folds=N_FOLDS)
 
 
 def _mixtures(kinds: Sequence[Candidate], draws: Draws, search: Search, job: Job) -> list[Candidate]:
