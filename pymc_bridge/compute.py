@@ -25,7 +25,6 @@ from pymc_bridge.pipeline.integration import integrate_target
 from pymc_bridge.pipeline.options import settings_for
 from pymc_bridge.pipeline.problem import prepare
 from pymc_bridge.pipeline.runtime import Seed, generator, running
-from pymc_bridge.pipeline.submodel import Submodel
 from pymc_bridge.pipeline.target import Target, posterior_target
 from pymc_bridge.pipeline.trace_checks import check_draws
 from pymc_bridge.results.build import build_result
@@ -136,7 +135,7 @@ def _integral(target: Target, settings: Settings, rng: np.random.Generator, draw
     if draws is not None and not draws.size:  # a submodel that fixes every parameter
         return Exact(float(draws.log_density[0]), None)
     integral = integrate_target(target, draws or partial(check_draws, target), settings, rng)
-    if isinstance(target, Submodel) and not integral.run.are_own_draws:
+    if not target.was_sampled:
         integral = replace(integral, run=replace(integral.run, are_own_draws=True))
     integral.verdict.raise_if_refused()
     # What the core found of other draws says nothing of the trace.

@@ -11,6 +11,7 @@ from scipy import special
 
 from pymc_bridge._compat import TRACE_TYPES, Trace, get_group, new_trace
 from pymc_bridge.analyses.terms import term_pins
+from pymc_bridge.arguments import listed
 from pymc_bridge.comparison.averaging import model_weights, some_draws
 from pymc_bridge.comparison.rows import Row, read_rows
 from pymc_bridge.core.numerics.hmc import N_REFINING_CHAINS
@@ -99,7 +100,7 @@ def average_posterior(
 
 def _templates(sources: Mapping[Any, Source], var_names: str | Sequence[str] | None) -> dict[str, xr.DataArray]:
     every = {name: own for source in sources.values() for name, own in source.variables.items()}
-    names = list(every) if var_names is None else [var_names] if isinstance(var_names, str) else list(var_names)
+    names = listed(every if var_names is None else var_names)
     if not names or not set(names) <= set(every):
         raise BridgeError(f"`var_names` must list some of the models' variables {list(every)}, not {names}.")
     for name in names:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_bridge._compat import Trace
+from pymc_bridge.analyses.fit import prepare_fit
 from pymc_bridge.core.bridge import alternatives
 from pymc_bridge.core.diagnostics import MAX_DISAGREEMENT, MAX_ISLAND_SPREAD, WeightDiagnostics
 from pymc_bridge.core.draws import Draws
@@ -23,7 +24,7 @@ from pymc_bridge.pipeline.integration import integrate_target
 from pymc_bridge.pipeline.measurement import failing_conditions
 from pymc_bridge.pipeline.options import settings_for
 from pymc_bridge.pipeline.prior_mass import Part, prior_draws, prior_target
-from pymc_bridge.pipeline.problem import Problem, prepare
+from pymc_bridge.pipeline.problem import Problem
 from pymc_bridge.pipeline.runtime import Runtime, Seed, generator, running
 from pymc_bridge.pipeline.target import Target, posterior_target
 from pymc_bridge.pipeline.trace_checks import check_draws
@@ -67,7 +68,7 @@ def compare_estimators(
     """
     rng = generator(random_seed)
     with running(progressbar) as runtime:
-        problem = prepare(idata, model, Declarations(potentials, improper, transformed))
+        problem = prepare_fit(idata, model, Declarations(potentials, improper, transformed))
         target = _checked_target(problem, runtime)
         found = corrections(target, settings_for(), rng)
         integral = integrate_target(target, target.draws, settings_for(), rng)
@@ -129,7 +130,7 @@ def estimators_by_draws(
     """
     rng, records = generator(random_seed), []
     with running(progressbar) as runtime:
-        problem = prepare(idata, model, Declarations(potentials, improper, transformed))
+        problem = prepare_fit(idata, model, Declarations(potentials, improper, transformed))
         target = _checked_target(problem, runtime)
         n_chains, length, _ = problem.sample.x.shape
         total = n_chains * length

@@ -12,7 +12,7 @@ import xarray as xr
 from scipy import special
 
 from pymc_bridge._compat import Trace
-from pymc_bridge.analyses.fit import Fit
+from pymc_bridge.analyses.fit import Fit, prepare_fit
 from pymc_bridge.analyses.parsing import Hypothesis, parse
 from pymc_bridge.comparison import evidence
 from pymc_bridge.comparison.frame import Table
@@ -23,12 +23,11 @@ from pymc_bridge.messages import Code, Message
 from pymc_bridge.pipeline.declarations import Declarations
 from pymc_bridge.pipeline.executors import run_with_progress
 from pymc_bridge.pipeline.options import settings_for
-from pymc_bridge.pipeline.problem import prepare
 from pymc_bridge.pipeline.runtime import Seed, generator, running
 from pymc_bridge.pipeline.submodel import EmptyError
 from pymc_bridge.pipeline.target import Constraint, posterior_target
 from pymc_bridge.pipeline.trace_checks import check_draws
-from pymc_bridge.results.group import declarations_of, describe, headline, messages_of, record
+from pymc_bridge.results.group import describe, headline, messages_of, record
 
 # What is left of the mass is found by subtraction up to this share, and otherwise integrated.
 MAX_SUBTRACTED = 0.6
@@ -105,9 +104,7 @@ def hypothesis(
     settings, rng = settings_for(target_mcse=target_mcse), generator(random_seed)
     evidence.grades(scale)
     with running(progressbar) as runtime:
-        problem = prepare(
-            idata, model, Declarations(potentials, improper, transformed).with_defaults(declarations_of(idata))
-        )
+        problem = prepare_fit(idata, model, Declarations(potentials, improper, transformed))
         parsed = [parse(text, problem) for text in texts]
         target = posterior_target(problem, runtime, pinnable=[pin for own in parsed for pin in own.constraint.pins])
         fit = Fit.of(None, target, check_draws(target), settings, rng)
@@ -140,7 +137,6 @@ def hypothesis(
 def _test(
     own: Hypothesis, fit: Fit, whole: xr.Dataset, scale: str, rng: np.random.Generator
 ) -> tuple[dict[str, Any], list[Message]]:
-    _check_improper(own, fit)
     with running():
         results = [fit.result(own.constraint, rng)]
         complement = Estimate(np.nan, np.nan)
@@ -166,14 +162,6 @@ def _test(
         "log_bf_complement_mcse": complement.error,
     }
     return row, [*messages_of(worst), *unequal]
-
-
-def _check_improper(own: Hypothesis, fit: Fit) -> None:
-    for pin in own.constraint.pins:
-        if pin.rv in fit.submodels.whole.problem.audit.improper:
-            raise BridgeError(
-                f"{pin.rv.name!r} has an improper prior, so the Bayes factor is undefined. Use a proper one."
-            )
 
 
 def _against_complement(

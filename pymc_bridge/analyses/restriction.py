@@ -6,12 +6,11 @@ from typing import Any
 import xarray as xr
 
 from pymc_bridge._compat import Trace
-from pymc_bridge.analyses.fit import Fit
+from pymc_bridge.analyses.fit import Fit, prepare_fit
 from pymc_bridge.errors import warn
 from pymc_bridge.model.restriction import read_restriction
 from pymc_bridge.pipeline.declarations import Declarations
 from pymc_bridge.pipeline.options import settings_for
-from pymc_bridge.pipeline.problem import prepare
 from pymc_bridge.pipeline.runtime import Seed, generator, running
 from pymc_bridge.pipeline.target import Constraint, posterior_target
 from pymc_bridge.pipeline.trace_checks import check_draws
@@ -54,7 +53,7 @@ def restrict(
     """
     settings, rng = settings_for(target_mcse=target_mcse), generator(random_seed)
     with running(progressbar) as runtime:
-        problem = prepare(idata, model, Declarations(potentials, improper, transformed))
+        problem = prepare_fit(idata, model, Declarations(potentials, improper, transformed))
         sample = problem.sample
         restriction = read_restriction(holds, problem.snapshot, sample.layout, sample.rows, problem.bambi)
         whole = posterior_target(problem, runtime)

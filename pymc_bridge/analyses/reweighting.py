@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from pymc_bridge.analyses.fit import Fit
+from pymc_bridge.analyses.other_priors import OtherPrior
 from pymc_bridge.analyses.parsing import parse
 from pymc_bridge.comparison import loo
 from pymc_bridge.compute import estimate
@@ -17,14 +18,12 @@ from pymc_bridge.core.numerics.statistics import resample
 from pymc_bridge.core.settings import Settings
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.model.bambi import BambiDetails
-from pymc_bridge.model.density import CompiledDensity
 from pymc_bridge.model.inference import sample_posterior
-from pymc_bridge.model.snapshot import Snapshot
 from pymc_bridge.model.trace import read_posterior
 from pymc_bridge.pipeline.declarations import Declarations
 from pymc_bridge.pipeline.problem import assemble
 from pymc_bridge.pipeline.runtime import running
-from pymc_bridge.pipeline.target import Constraint, Target, posterior_target, target_with
+from pymc_bridge.pipeline.target import Constraint, Target, target_with
 
 # The share of the draws that must stay effective after reweighting.
 MIN_EFFECTIVE_SHARE = 0.1
@@ -40,11 +39,14 @@ class FittedDraws:
     labels: list[tuple[str, int]]
     bambi: BambiDetails
 
-
-@dataclass(frozen=True)
-class OtherPrior:
-    snapshot: Snapshot
-    compiled: CompiledDensity | None = None
+    @classmethod
+    def of(cls, target: Target) -> "FittedDraws":
+        problem = target.problem
+        assert problem.whole_posterior is not None
+        # Stored transformed draws would mean other values under another support.
+        posterior = problem.whole_posterior[[rv.name for rv in problem.snapshot.model.free_RVs]]
+        bambi = replace(problem.bambi, has_default_priors=False)  # the warning would ask for this very analysis
+        return cls(posterior, problem.sample.x, target.draws.log_density, target.layout.labels, bambi)
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,7 @@ def estimate_under(
     rng: np.random.Generator,
 ) -> Point:
     with running() as runtime, suppress(BridgeError):  # such as draws outside the new support
-        problem = assemble(
-            None, fitted.posterior, prior.snapshot, declarations, replace(fitted.bambi, has_default_priors=False)
-        )
+        problem = assemble(None, fitted.posterior, prior.snapshot, declarations, fitted.bambi)
         target = target_with(problem, runtime, prior.compiled)
         if (rows := _reweighted(target, fitted, rng)) is not None:
             result = estimate(target, settings, rng, draws=target.draws[rows])
@@ -74,9 +74,7 @@ def estimate_under(
                 return Point(result, False, loo.score_problem(problem, rows) if with_loo else ())
     with running() as runtime:
         trace = sample_posterior(prior.snapshot, rng)
-        problem = assemble(
-            trace, read_posterior(trace), prior.snapshot, declarations, replace(fitted.bambi, has_default_priors=False)
-        )
+        problem = assemble(trace, read_posterior(trace), prior.snapshot, declarations, fitted.bambi)
         result = estimate(target_with(problem, runtime, prior.compiled), settings, rng)
         return Point(result, True, loo.score_problem(problem) if with_loo else ())
 
@@ -91,14 +89,9 @@ def hypotheses_under(
 ) -> Point:
     """`texts` are the alternative, or None for the whole model, and any null. The fit only starts new chains."""
     with running() as runtime:
-        bambi = replace(fitted.bambi, has_default_priors=False)
-        problem = assemble(None, fitted.posterior, prior.snapshot, declarations, bambi)
+        problem = assemble(None, fitted.posterior, prior.snapshot, declarations, fitted.bambi)
         alternative, null = (Constraint() if text is None else parse(text, problem).constraint for text in texts)
-        pins = [*alternative.pins, *null.pins]
-        if prior.compiled is None:
-            target = posterior_target(problem, runtime, pinnable=pins)
-        else:
-            target = Target(problem, problem.sample, prior.compiled, runtime, pinnable=pins)
+        target = target_with(problem, runtime, prior.compiled, [*alternative.pins, *null.pins])
         fit = Fit.of(None, target, target.draws, settings, rng)
         against = None if texts[1] is None else Point(fit.result(null, rng), False, ())
         return Point(fit.result(alternative, rng), False, (), against)

@@ -9,28 +9,24 @@ import numpy as np
 import xarray as xr
 
 from pymc_bridge._compat import Trace
+from pymc_bridge.analyses.curve import against, curve_of
+from pymc_bridge.analyses.fit import prepare_fit
+from pymc_bridge.analyses.other_priors import checked_scales, priors_of_models, rescaled_priors
 from pymc_bridge.analyses.parsing import parse
-from pymc_bridge.analyses.reweighting import FittedDraws, OtherPrior, Point, estimate_under, hypotheses_under
-from pymc_bridge.comparison import evidence
+from pymc_bridge.analyses.reweighting import FittedDraws, Point, estimate_under, hypotheses_under
+from pymc_bridge.arguments import listed
 from pymc_bridge.comparison.comparability import check_comparable
-from pymc_bridge.comparison.loo import COLUMNS as LOO_COLUMNS
 from pymc_bridge.comparison.sources import entries_for
 from pymc_bridge.errors import BridgeError, warn
-from pymc_bridge.messages import Code, Message
-from pymc_bridge.model.arguments import resolve_model
-from pymc_bridge.model.data import as_fitted
-from pymc_bridge.model.dims import with_plain_tensors
-from pymc_bridge.model.rescale import prior_width, rescalable
-from pymc_bridge.model.snapshot import Snapshot
+from pymc_bridge.model.rescale import prior_width
 from pymc_bridge.pipeline.declarations import Declarations
 from pymc_bridge.pipeline.executors import run_with_progress
 from pymc_bridge.pipeline.options import settings_for
-from pymc_bridge.pipeline.problem import Problem, assemble, prepare
 from pymc_bridge.pipeline.progress import showing_progress
-from pymc_bridge.pipeline.runtime import Runtime, Seed, generator, running
-from pymc_bridge.pipeline.target import Target, posterior_target
+from pymc_bridge.pipeline.runtime import Seed, generator, running
+from pymc_bridge.pipeline.target import posterior_target
 from pymc_bridge.pipeline.trace_checks import check_draws
-from pymc_bridge.results.group import describe, headline, read
+from pymc_bridge.results.group import describe, read
 from pymc_bridge.results.identity import identity
 
 DEFAULT_SCALES = (0.25, 0.5, 1.0, 2.0, 4.0)
@@ -98,10 +94,10 @@ def prior_sensitivity(
     if (models is None) == (var_names is None) or (models is not None and scales is not None):
         raise BridgeError("Pass either `var_names` with `scales`, or `models`.")
     settings, rng = settings_for(target_mcse=target_mcse), generator(random_seed)
-    declarations = Declarations(potentials, improper, transformed)
-    names = [var_names] if isinstance(var_names, str) else list(var_names or ())
+    names = listed(() if var_names is None else var_names)
     with running(progressbar) as runtime:
-        base = prepare(idata, model, declarations)
+        base = prepare_fit(idata, model, Declarations(potentials, improper, transformed))
+        declarations = base.declarations
         if not base.n_parameters:
             raise BridgeError("The model has no continuous parameters, and so no prior to vary.")
         texts = [alternative, null if isinstance(null, str) else None]
@@ -111,16 +107,14 @@ def prior_sensitivity(
             parse(text, base)  # a mistake shows before anything is compiled
         baseline = None if null is None or isinstance(null, str) else _null_result(null, declarations, rng)
         if models is None:
-            labels: list[Any] = _checked_scales(DEFAULT_SCALES if scales is None else scales)
-            target, priors = _rescaled(idata, base, names, labels, list(filter(None, texts)), runtime)
+            labels: list[Any] = checked_scales(DEFAULT_SCALES if scales is None else scales)
+            target, priors = rescaled_priors(idata, base, names, labels, list(filter(None, texts)), runtime)
         else:
-            labels, priors, target = list(models), _other_models(base, models), posterior_target(base, runtime)
+            labels, priors, target = list(models), priors_of_models(base, models), posterior_target(base, runtime)
         base = target.problem
         unconfirmed = [] if baseline is None else check_comparable({"the model": identity(base), "null": baseline})
         check_draws(target)
-        # Stored transformed draws would mean other values under another support.
-        posterior = base.whole_posterior[[rv.name for rv in base.snapshot.model.free_RVs]]  # type: ignore[index]
-        fitted = FittedDraws(posterior, base.sample.x, target.draws.log_density, target.layout.labels, base.bambi)
+        fitted = FittedDraws.of(target)
     seeds = rng.spawn(len(priors))
     jobs = [
         partial(hypotheses_under, p, texts, fitted, declarations, settings, s)
@@ -130,15 +124,15 @@ def prior_sensitivity(
     ]
     with showing_progress(progressbar):
         points = list(run_with_progress(jobs, len(jobs), executor, "Priors"))
-    result, messages = _dataset(labels, points, loo)
+    result, messages = curve_of(labels, points, loo)
     result.attrs = {"var_names": ", ".join(names), "alternative": alternative or "the model"}
     if (width := prior_width(base.snapshot, names)) is not None:
         result = result.assign_coords(prior_scale=width * result["prior"])
     if isinstance(null, str):
-        nulls, found = _dataset(labels, [point.null if isinstance(point, Point) else point for point in points], False)
-        result, messages = _against(result, nulls, models is None).assign_attrs(null=null), [*messages, *found]
+        nulls, found = curve_of(labels, [point.null if isinstance(point, Point) else point for point in points], False)
+        result, messages = against(result, nulls, models is None).assign_attrs(null=null), [*messages, *found]
     if baseline is not None:
-        result = _against(result, baseline, models is None).assign_attrs(null=_name_of(baseline))
+        result = against(result, baseline, models is None).assign_attrs(null=_name_of(baseline))
         messages += [f"null: {m}" for m in describe(baseline)["messages"] if not baseline["reliable"]]
     warn([*unconfirmed, *dict.fromkeys(messages)])
     return result
@@ -154,93 +148,3 @@ def _null_result(null: Any, declarations: Declarations, rng: np.random.Generator
 def _name_of(null: xr.Dataset) -> str:
     formula = describe(null)["formula"]
     return f"the null model {formula}" if formula else "the null model"
-
-
-def _checked_scales(scales: Any) -> list[float]:
-    values = np.atleast_1d(scales)
-    if (
-        values.dtype.kind not in "iuf"
-        or values.ndim > 1
-        or not (values.size and np.all((values > 0) & (values < np.inf)))
-    ):
-        raise BridgeError(f"`scales` must be a list of positive multipliers, not {scales!r}.")
-    return list(values.astype(float))
-
-
-def _rescaled(
-    trace: Trace, base: Problem, names: Sequence[str], scales: Sequence[float], texts: Sequence[str], runtime: Runtime
-) -> tuple[Target, list[OtherPrior]]:
-    """One compiled density serves the model as fitted, and every scale."""
-    model, multiplier = rescalable(base.snapshot, names)
-    same = assemble(trace, base.whole_posterior, Snapshot(model), base.declarations, base.bambi)
-    pins = [pin for text in texts for pin in parse(text, same).constraint.pins]
-    target = posterior_target(same, runtime, [multiplier], pinnable=pins)
-    compiled = target.compiled
-    assert compiled is not None
-    priors = [
-        OtherPrior(Snapshot(model, {multiplier: np.array(scale)}), compiled.at(scale, *[0] * len(pins)))
-        for scale in scales
-    ]
-    return target, priors
-
-
-def _other_models(base: Problem, models: Mapping[Any, Any]) -> list[OtherPrior]:
-    if not isinstance(models, Mapping) or not models:
-        raise BridgeError("`models` must map labels to models, such as {'narrow': model_a, 'wide': model_b}.")
-    priors = []
-    for label, other in models.items():
-        snapshot = with_plain_tensors(as_fitted(None, resolve_model(None, other)))
-        own, fitted = ({rv.name: shape for rv, shape in s.shapes.items()} for s in (snapshot, base.snapshot))
-        if unlike := sorted(dict(own.items() ^ fitted.items())):
-            raise BridgeError(f"{label!r} differs from the fit in the parameters {unlike}. Sample it, and use compare.")
-        try:
-            records = identity(base.with_model(snapshot))
-        except BridgeError as error:
-            raise BridgeError(f"{label!r}: {error}") from None
-        check_comparable({"the fitted model": identity(base), label: records})
-        priors.append(OtherPrior(snapshot))
-    return priors
-
-
-def _dataset(
-    labels: Sequence[Any], points: Sequence[Point | Exception | None], loo: bool
-) -> tuple[xr.Dataset, list[str]]:
-    if not any(isinstance(point, Point) for point in points):
-        raise BridgeError(f"No prior gave a result. {points[0]}") from points[0]  # type: ignore[misc]
-    names = ["log_marginal_likelihood", "mcse", "refitted", "reliable", "warning", *(LOO_COLUMNS if loo else ())]
-    rows, messages = [], []
-    for label, point in zip(labels, points, strict=True):
-        if not isinstance(point, Point):
-            rows.append([np.nan, np.nan, True, False, f"failed: {point}", np.nan, np.nan, False])
-            messages.append(str(Message(Code.model_failed, f"the prior {label} has no result.", str(point))))
-            continue
-        found = describe(point.result)
-        rows.append(
-            [
-                found[names[0]],
-                found["mcse"],
-                point.refitted,
-                found["reliable"],
-                headline(point.result),
-                *point.score[:3],
-            ]
-        )
-        messages += [f"prior {label}: {message}" for message in found["messages"]]
-    columns = {name: ("prior", [row[i] for row in rows]) for i, name in enumerate(names)}
-    return xr.Dataset(columns, {"prior": [label if np.isscalar(label) else str(label) for label in labels]}), messages
-
-
-def _against(result: xr.Dataset, null: xr.Dataset, by_scale: bool) -> xr.Dataset:
-    log_bf = result["log_marginal_likelihood"] - null["log_marginal_likelihood"]
-    graded = log_bf.where(result["reliable"] & null["reliable"])
-    result = result.assign(
-        log_bf=log_bf,
-        log_bf_mcse=np.hypot(result["mcse"], null["mcse"]),
-        evidence=("prior", [evidence.in_words(value, "the alternative", "the null") for value in graded.to_numpy()]),
-    )
-    if by_scale:
-        curve = log_bf.dropna("prior").sortby("prior")
-        x, y = np.log(curve["prior"].to_numpy()), curve.to_numpy()
-        before = np.flatnonzero((y[:-1] > 0) != (y[1:] > 0))
-        result.attrs["crossings"] = np.exp(x[before] - y[before] * np.diff(x)[before] / np.diff(y)[before])
-    return result

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from pymc_bridge._compat import Trace
-from pymc_bridge.analyses.fit import Fit
+from pymc_bridge.analyses.fit import Fit, prepare_fit
+from pymc_bridge.arguments import listed
 from pymc_bridge.comparison import evidence
 from pymc_bridge.comparison.sources import Entry
 from pymc_bridge.comparison.table import check_reference, prior_probabilities, tabulate
@@ -19,11 +20,11 @@ from pymc_bridge.model.pins import Pin, pin
 from pymc_bridge.pipeline.declarations import Declarations
 from pymc_bridge.pipeline.executors import run_with_progress
 from pymc_bridge.pipeline.options import settings_for
-from pymc_bridge.pipeline.problem import Problem, prepare
+from pymc_bridge.pipeline.problem import Problem
 from pymc_bridge.pipeline.runtime import Seed, generator, running
 from pymc_bridge.pipeline.target import Constraint, posterior_target
 from pymc_bridge.pipeline.trace_checks import check_draws
-from pymc_bridge.results.group import amended, declarations_of
+from pymc_bridge.results.group import amended
 
 MAX_MODELS = 4096
 # A job on an executor loads the compiled density anew, so each takes many models.
@@ -83,9 +84,7 @@ def compare_terms(
     settings, rng = settings_for(target_mcse=target_mcse), generator(random_seed)
     evidence.grades(scale)
     with running(progressbar) as runtime:
-        problem = prepare(
-            idata, model, Declarations(potentials, improper, transformed).with_defaults(declarations_of(idata))
-        )
+        problem = prepare_fit(idata, model, Declarations(potentials, improper, transformed))
         pins = term_pins(problem, terms)
         dropped = {_name(problem, own): own for own in _submodels(problem, list(pins), models)}
         check_reference(reference, list(dropped))
@@ -114,12 +113,10 @@ def term_pins(problem: Problem, terms: Iterable[str] | None) -> dict[str, Pin]:
     bambi, snapshot = problem.bambi, problem.snapshot
     if not bambi.variables:
         raise BridgeError("compare_terms needs a Bambi model with a common term. For a PyMC model, use `hypothesis`.")
-    asked = list(bambi.variables) if terms is None else [terms] if isinstance(terms, str) else list(terms)
+    asked = listed(bambi.variables if terms is None else terms)
     if not asked or (set(asked) - set(bambi.variables)):
         raise BridgeError(f"`terms` must list some of the common terms {list(bambi.variables)}, not {asked}.")
     variables = {term: snapshot.model[name] for term, name in bambi.variables.items() if term in asked}
-    if flat := [term for term, rv in variables.items() if rv in problem.audit.improper]:
-        raise BridgeError(f"The terms {flat} have improper priors, so no Bayes factor tests them. Use proper ones.")
     return {
         t: pin(rv, np.ones(snapshot.shape_of(rv), bool), 0.0, snapshot, problem.sample) for t, rv in variables.items()
     }

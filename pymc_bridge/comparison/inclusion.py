@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymc_bridge.arguments import listed
 from pymc_bridge.comparison import evidence
 from pymc_bridge.comparison.frame import Table
 from pymc_bridge.comparison.rows import Row, column, log_priors, read_rows
@@ -86,7 +87,7 @@ def _terms_of(row: Row, given: Mapping[Any, Iterable[str]], rows: Sequence[Row])
     if terms is None:
         cause = "it is no Bambi model" if row.details else "the table has lost its details, as in a CSV file"
         raise BridgeError(f"The terms of {row.name!r} are unknown, since {cause}. Pass terms={{{row.name!r}: [...]}}.")
-    return [terms] if isinstance(terms, str) else list(terms)
+    return listed(terms)
 
 
 def _factors(label: str) -> Term:

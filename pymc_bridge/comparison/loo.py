@@ -10,7 +10,7 @@ from pymc_bridge._compat import Trace, get_group, new_trace, pointwise_loo
 from pymc_bridge.core.density import Array
 from pymc_bridge.core.diagnostics import MAX_PARETO_K
 from pymc_bridge.errors import BridgeError
-from pymc_bridge.model.inference import fixed_log_likelihood, pointwise_log_likelihood
+from pymc_bridge.model.inference import pointwise_log_likelihood
 from pymc_bridge.model.layout import quoted
 from pymc_bridge.model.trace import SAMPLE_DIMS
 from pymc_bridge.pipeline.problem import Problem
@@ -45,7 +45,7 @@ def score_problem(problem: Problem, rows: Array | slice = slice(None)) -> Score:
     """The score of a model, from all its draws or from those at `rows`."""
     check_pointwise(problem)
     if problem.posterior is None:  # without parameters, leaving one out changes nothing
-        return _total(fixed_log_likelihood(problem.snapshot), problem.log_jacobian, True)
+        return _total(problem.snapshot.elements(problem.snapshot.log_factors.values()), problem.log_jacobian, True)
     return _score(pointwise_log_likelihood(problem.snapshot, problem.posterior), problem.log_jacobian, rows)
 
 

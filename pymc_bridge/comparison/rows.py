@@ -54,6 +54,11 @@ def read_rows(table: Any, source: str = "compare") -> list[Row]:
     return rows
 
 
+def is_graded(cells: Mapping[str, Any]) -> bool:
+    """An empty grade comes back from a CSV file as NaN."""
+    return isinstance(cells.get("evidence"), str) and bool(cells["evidence"])
+
+
 def column(rows: Sequence[Row], name: str) -> np.ndarray:
     return np.array([row.cells[name] for row in rows], float)
 
@@ -66,7 +71,7 @@ def reference_of(rows: Sequence[Row], table: pd.DataFrame) -> tuple[str, bool]:
             and row.cells.get("evidence", "reference") == "reference"
         ):
             return str(row.name), row.reliable
-    graded = any(isinstance(row.cells.get("evidence"), str) and row.cells["evidence"] for row in rows)
+    graded = any(is_graded(row.cells) for row in rows)
     return str(table.attrs.get("reference", "a model that is not in the table")), graded
 
 

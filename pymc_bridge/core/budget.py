@@ -48,9 +48,9 @@ def integrate_within_limit(
             return integrate(draws, density, settings, hints, frugal_rng, offered, estimator)
 
     with counter.allowing(total):
-        if is_auto and settings.is_slow and not is_tight:
+        if is_auto and settings.frugal_budgets and not is_tight:
             with suppress(OutOfEvaluationsError):
-                if not (first := frugal(settings.frugal_factor * wanted, False)).run.needs_more:
+                if not (first := frugal(settings.frugal_budgets * wanted, False)).run.needs_more:
                     return first
         if not (is_auto and is_tight):
             with suppress(OutOfEvaluationsError), counter.allowing(counter.remaining - is_auto * FRUGAL_BUDGET):

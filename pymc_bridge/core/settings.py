@@ -28,8 +28,7 @@ class Settings:
     max_iter: int = MAX_ITER
     tol: float = TOLERANCE
     split: bool = True
-    frugal_factor: int = 1  # on the budget of a frugal run
-    is_slow: bool = False  # whether an evaluation may take milliseconds, so that a frugal run is tried first
+    frugal_budgets: int = 0  # that a frugal run may spend before a full one is tried
 
     @property
     def min_evaluations(self) -> int:

@@ -148,7 +148,13 @@ def bridge_sampling(
     method = "auto" if split and len(table.x) >= MIN_DRAWS_TO_TUNE else "normal"
     limit = MAX_EVALUATIONS + 64 * (n_proposal or 0) if max_evaluations is None else max_evaluations
     is_slow = not (vectorized or n_proposal) and len(table.names) <= MAX_FRUGAL_SIZE
-    options = {"n_proposal": n_proposal, "max_iter": max_iter, "tol": tol, "split": split, "is_slow": is_slow}
+    options = {
+        "n_proposal": n_proposal,
+        "max_iter": max_iter,
+        "tol": tol,
+        "split": split,
+        "frugal_budgets": int(is_slow),
+    }
     settings = replace(settings_for(method, target_mcse, limit), work=WORK, **options)  # type: ignore[arg-type]
     with running(progressbar, executor) as runtime, runtime.counter.allowing(limit):
         x = bounds.unconstrain(table.x)

@@ -10,19 +10,12 @@ from pytensor.graph.traversal import ancestors
 from pymc_bridge._compat import Model
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.model.discrete.supports import is_discrete
-from pymc_bridge.model.families import (
-    IMPROPER,
-    added_steps,
-    family,
-    ingredients,
-    is_elementwise,
-    is_proved,
-    parameters,
-    transform_names,
-)
+from pymc_bridge.model.families import IMPROPER, family, ingredients, is_elementwise, parameters
 from pymc_bridge.model.layout import quoted
 from pymc_bridge.model.lock import compiler_lock
+from pymc_bridge.model.proofs import is_proved
 from pymc_bridge.model.snapshot import Snapshot
+from pymc_bridge.model.transforms import added_steps, transform_names
 
 POINT_MASSES = {"Censored", "Hurdle", "DiracDelta"}
 THIN_SUPPORT = {"Dirichlet", "StickBreakingWeights", "Wishart", "ZeroSumNormal"}
@@ -112,7 +105,7 @@ def _is_periodic(rv: Variable, model: Model) -> bool:
 
 
 def _improper(model: Model, contents: Mapping[Variable, set[str]], declared: Iterable[str]) -> list[Variable]:
-    names = {declared} if isinstance(declared, str) else set(declared)
+    names = set(declared)
     if unknown := names - {rv.name for rv in model.basic_RVs}:
         raise BridgeError(f"`improper` names {sorted(unknown)}, which the model lacks. Name its random variables.")
     flat = [rv for rv in model.basic_RVs if contents[rv] & IMPROPER]

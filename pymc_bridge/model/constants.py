@@ -12,9 +12,10 @@ from pytensor.graph import Variable
 from scipy import sparse, special, stats
 
 from pymc_bridge.errors import BridgeError
-from pymc_bridge.model.families import NORMALISED, added_steps, family, parameters
+from pymc_bridge.model.families import NORMALISED, family, parameters
 from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.snapshot import Array, Snapshot
+from pymc_bridge.model.transforms import added_steps
 
 NO_DIFFERENCE = 1e-5
 PATH = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]])

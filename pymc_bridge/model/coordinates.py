@@ -13,9 +13,10 @@ from pymc.distributions.distribution import support_point
 from pymc.pytensorf import find_rng_nodes
 from pytensor.graph import Variable, clone_replace
 
-from pymc_bridge.model.families import added_steps, family, parameters, transform_names
+from pymc_bridge.model.families import family, parameters
 from pymc_bridge.model.layout import Layout
 from pymc_bridge.model.snapshot import Snapshot
+from pymc_bridge.model.transforms import added_steps, transform_names
 
 # One scale fits all elements of these. The first element of a series has a scale of its own.
 ISOTROPIC = {"Dirichlet", "ZeroSumNormal"}

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from pytensor.graph import Variable
 
-from pymc_bridge.model.families import added_steps, family
+from pymc_bridge.model.families import IMPROPER, family, ingredients
 from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.snapshot import Array, Snapshot
+from pymc_bridge.model.transforms import added_steps, transform_names
 
 MAX_VARIABLES, MAX_LISTED = 40, 4
 FAMILIES = {"InvGamma": "InverseGamma", "WeibullBeta": "Weibull", "NegBinomial": "NegativeBinomial"}
@@ -53,6 +54,14 @@ def describe_distributions(rvs: Sequence[Variable], snapshot: Snapshot) -> dict[
     return {
         rv.name: written(rv, rv) + "".join(f", {step.name}" for step in added_steps(rv, snapshot.model)) for rv in rvs
     }
+
+
+def prior_signature(rv: Variable, snapshot: Snapshot) -> str:
+    """What two improper priors must share for their arbitrary constants to cancel."""
+    model, observed = snapshot.model, rv not in snapshot.shapes
+    shape = snapshot.observations[rv].shape if observed else snapshot.shapes[rv]
+    inner = sorted(ingredients(rv, model) & IMPROPER - {family(rv)})
+    return " ".join([family(rv), *inner, str(list(shape)), *([] if observed else transform_names(rv, model))])
 
 
 def _parameters(variable: Variable) -> Sequence[Variable]:

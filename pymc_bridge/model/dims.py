@@ -19,9 +19,10 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.xtensor.basic import xtensor_from_tensor
 
 from pymc_bridge.errors import BridgeError
-from pymc_bridge.model.families import DISTRIBUTION, default_transform, family
+from pymc_bridge.model.families import DISTRIBUTION, family
 from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.snapshot import Snapshot
+from pymc_bridge.model.transforms import default_transform
 
 PLAIN_TRANSFORMS = {"log": transforms.log, "logodds": transforms.logodds, "circular": transforms.circular}
 

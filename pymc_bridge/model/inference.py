@@ -9,7 +9,7 @@ import xarray as xr
 from pymc_bridge._compat import Trace, new_trace
 from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.rescale import private_copy
-from pymc_bridge.model.snapshot import Array, Snapshot
+from pymc_bridge.model.snapshot import Snapshot
 from pymc_bridge.model.trace import in_model_order
 
 
@@ -38,11 +38,3 @@ def pointwise_log_likelihood(snapshot: Snapshot, posterior: xr.Dataset) -> xr.Da
     draws = xr.Dataset({rv.name: in_model_order(posterior[rv.name], model) for rv in model.free_RVs})
     trace = new_trace({"posterior": draws})
     return pm.compute_log_likelihood(trace, model=private_copy(snapshot), extend_inferencedata=False, progressbar=False)
-
-
-@compiler_lock()
-def fixed_log_likelihood(snapshot: Snapshot) -> Array:
-    """That of each observation, for a model without free parameters."""
-    return np.concatenate(
-        [np.zeros(0), *(part.ravel() for part in snapshot.evaluate(list(snapshot.log_factors.values())))]
-    )

@@ -9,11 +9,11 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from pymc_bridge.errors import BridgeError
-from pymc_bridge.model.families import transform_names
 from pymc_bridge.model.layout import unconstrain
 from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.snapshot import Array, Snapshot
 from pymc_bridge.model.trace import Sample
+from pymc_bridge.model.transforms import transform_names
 
 ELEMENTWISE = {"log", "logodds", "interval", "log_exp_m1", "circular"}
 # A value on a bound is taken this far beyond the draws on the unconstrained scale: two billionths of the way there.

@@ -65,6 +65,10 @@ class Snapshot:
         shapes = {rv: values.shape[1:] for rv, values in draws.items()}
         return self.vectorised(graphs, shapes)(*draws.values()) if graphs else []
 
+    def elements(self, graphs: Iterable[Variable]) -> Array:
+        """Those of some graphs that read no free variable, as one vector."""
+        return np.concatenate([np.zeros(0), *map(np.ravel, self.evaluate(list(graphs)))])
+
     @compiler_lock()
     def vectorised(
         self, graphs: Sequence[Any], shapes: Mapping[Variable, tuple[int, ...]], unbatched: Sequence[Variable] = ()

@@ -9,10 +9,10 @@ import numpy as np
 from pytensor.graph import Variable
 from scipy import sparse
 
-from pymc_bridge.model.families import transform_names
 from pymc_bridge.model.layout import Layout
 from pymc_bridge.model.lock import compiler_lock
 from pymc_bridge.model.snapshot import Array, Snapshot
+from pymc_bridge.model.transforms import transform_names
 
 MAX_LABELS = 20
 MAX_SUBSETS = 64

@@ -8,8 +8,9 @@ from pytensor.graph.traversal import ancestors
 
 from pymc_bridge._compat import Model
 from pymc_bridge.model.discrete.supports import is_discrete
-from pymc_bridge.model.families import IMPROPER, ingredients, is_proved
+from pymc_bridge.model.families import IMPROPER, ingredients
 from pymc_bridge.model.lock import compiler_lock
+from pymc_bridge.model.proofs import is_proved
 from pymc_bridge.model.snapshot import Snapshot
 from pymc_bridge.model.validity import unproved_conditions
 

@@ -11,9 +11,9 @@ from pytensor.graph.traversal import ancestors, toposort
 
 from pymc_bridge.model.compiled import DOMAIN_ERRORS
 from pymc_bridge.model.discrete.supports import supports
-from pymc_bridge.model.families import is_proved
 from pymc_bridge.model.layout import Layout
 from pymc_bridge.model.lock import compiler_lock
+from pymc_bridge.model.proofs import is_proved
 from pymc_bridge.model.ranges import Range, op_name, ranges
 from pymc_bridge.model.snapshot import Array, Snapshot, descendants
 

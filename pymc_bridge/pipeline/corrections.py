@@ -104,7 +104,7 @@ def _own_constant(rv: Variable, target: Target, rng: np.random.Generator) -> Cor
 
 def _part_constant(part: Part, target: Target, settings: Settings, rng: np.random.Generator) -> Correction:
     if not part.rvs:
-        value = sum(float(constant.sum()) for constant in target.problem.snapshot.evaluate(part.named))
+        value = float(target.problem.snapshot.elements(part.named).sum())
         return Correction(f"constant {quoted(part.named)}", -value)
     integral = integrate_prior(part, target, settings, rng)
     if isinstance(integral, float):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pymc_bridge._compat import Model
+from pymc_bridge.arguments import listed
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.pipeline.transformed import resolve_names
 
@@ -15,6 +16,9 @@ class Declarations:
     improper: Iterable[str] = ()
     transformed: Mapping[str, str] | None = None
     compile_kwargs: Mapping[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "improper", listed(self.improper or ()))
 
     def with_defaults(self, earlier: "Declarations") -> "Declarations":
         """These declarations, with any that are missing taken from earlier ones."""
@@ -33,8 +37,7 @@ class Declarations:
 
     def check_names(self, models: Sequence[Model], declared: Iterable[str]) -> None:
         """`declared` are the names that stored results were computed with."""
-        improper = [self.improper] if isinstance(self.improper, str) else self.improper
-        given = {"potentials": self.potentials, "improper": improper, "transformed": self.transformed}
+        given = {"potentials": self.potentials, "improper": self.improper, "transformed": self.transformed}
         known = {*declared, *(name for model in models for name in model.named_vars)}
         for option, names in given.items():
             if unknown := [name for name in names or () if name not in known]:
@@ -45,11 +48,10 @@ class Declarations:
 
     def about(self, model: Model) -> "Declarations":
         """Those that name one model's variables, out of the declarations for several models."""
-        improper = [self.improper] if isinstance(self.improper, str) else self.improper
         potentials, transformed = (
             {name: value for name, value in given.items() if name in model.named_vars}
             if isinstance(given, Mapping)
             else given
             for given in (self.potentials, self.transformed)
         )
-        return Declarations(potentials, [name for name in improper if name in model.named_vars], transformed)
+        return Declarations(potentials, [name for name in self.improper if name in model.named_vars], transformed)

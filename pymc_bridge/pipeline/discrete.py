@@ -9,8 +9,7 @@ from pymc_bridge.core.diagnostics import MAX_NEGLECTED_SHARE
 from pymc_bridge.core.means import Means
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.pipeline.corrections import Correction
-from pymc_bridge.pipeline.submodel import Submodel
-from pymc_bridge.pipeline.target import Target, posterior_target
+from pymc_bridge.pipeline.target import Target
 
 # A sum that leaves out more than this share is taken further, by this factor.
 MAX_OMITTED, REACH_FACTOR = 1e-4, 4.0
@@ -29,11 +28,7 @@ def reaching_further(target: Target, means: Means | None) -> Target | None:
     if (share := _omitted_share(target, means)) < MAX_OMITTED:
         return None
     try:
-        if isinstance(target, Submodel):
-            raise BridgeError(
-                "The discrete variables lie far from their draws in this submodel. Fit it, and use compare."
-            )
-        further = posterior_target(target.problem, target.runtime, reach=REACH_FACTOR * target.reach)
+        further = target.with_reach(REACH_FACTOR * target.reach)
         return further if further.states else None
     except BridgeError:
         if share > MAX_NEGLECTED_SHARE:

@@ -21,7 +21,7 @@ def integrate_target(
     target: Target, draws: Draws | Callable[[int], Draws], settings: Settings, rng: np.random.Generator
 ) -> Integral:
     """`draws` are evaluated already, or are a function of the evaluations that they may take."""
-    settings = replace(settings, work=target.work, is_slow=target.is_slow)
+    settings = replace(settings, work=target.work, frugal_budgets=target.frugal_budgets)
     draws_of = draws if callable(draws) else lambda at_most: draws
     hints = mode_hints(target)
     if target.compiled and target.compiled.states:

@@ -107,7 +107,7 @@ def integrate_prior(part: Part, target: Target, settings: Settings, rng: np.rand
     if all(map(is_discrete, part.rvs)):
         summation = sum_out(problem.snapshot, _log_factors(problem, part), _joint(problem, part), np.inf)
         assert summation is not None
-        return float(sum(terms.sum() for terms in problem.snapshot.evaluate(list(summation.log_factors().values()))))
+        return float(problem.snapshot.elements(summation.log_factors().values()).sum())
     cannot = f"The prior with {quoted(part.named)} cannot be normalised"
     if flat := [rv for rv in part.rvs if rv in target.problem.audit.improper]:
         raise BridgeError(f"{cannot}, since it depends on the improper {quoted(flat)}. Use a proper prior for that.")

@@ -22,6 +22,8 @@ from pymc_bridge.pipeline.target import Constraint, Target
 N_STARTS, MIN_INSIDE = 512, 16
 # Starts for a search that all submodels share.
 N_SEARCH_STARTS = 256
+# A quick estimate of a cheap density affords this many frugal budgets.
+QUICK_BUDGETS = 3
 WIDENINGS, N_BISECTIONS = (1, 4, 16, 256), 20
 # A density has reached its limit at a bound if this much further on changes it by no more than this.
 FURTHER, AT_LIMIT = 2.0, 1e-3
@@ -104,6 +106,8 @@ class Submodel(Target):
     towards: Array  # the direction of the bound, in each coordinate that is fixed on one
     rng: np.random.Generator
 
+    was_sampled = False
+
     @property
     def constraint(self) -> Constraint:
         return self.given
@@ -117,8 +121,11 @@ class Submodel(Target):
         return None
 
     @property
-    def is_slow(self) -> bool:
-        return super().is_slow or (self.family.is_quick and self.size <= MAX_FRUGAL_SIZE)
+    def frugal_budgets(self) -> int:
+        return super().frugal_budgets or QUICK_BUDGETS * (self.family.is_quick and self.size <= MAX_FRUGAL_SIZE)
+
+    def with_reach(self, reach: float) -> Target:
+        raise BridgeError("The discrete variables lie far from their draws in this submodel. Fit it, and use compare.")
 
     def density_of(self, compiled: CompiledDensity) -> Density:
         density = self.subspace.pulled_back(self.family.whole.density_of(compiled))

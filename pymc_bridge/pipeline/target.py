@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from pytensor.graph import Variable
@@ -14,10 +15,11 @@ from pymc_bridge.core.counter import Paced
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws, evenly
 from pymc_bridge.core.settings import MAX_FRUGAL_SIZE, SLOW_WORK
+from pymc_bridge.errors import BridgeError
 from pymc_bridge.model.density import CompiledDensity, build_density
 from pymc_bridge.model.discrete.states import States
 from pymc_bridge.model.discrete.summation import Summation, sum_out
-from pymc_bridge.model.layout import Layout
+from pymc_bridge.model.layout import Layout, quoted
 from pymc_bridge.model.pins import Pin, with_switches
 from pymc_bridge.model.priors import draw_starts
 from pymc_bridge.model.restriction import Restriction
@@ -49,6 +51,8 @@ class Target:
     runtime: Runtime
     reach: float = FIRST_REACH
     pinnable: Sequence[Pin] = ()  # the last extra inputs of `compiled` switch these on
+
+    was_sampled: ClassVar[bool] = True  # by the user
 
     @property
     def constraint(self) -> Constraint:
@@ -112,10 +116,17 @@ class Target:
         return is_costly and self.layout.size <= MAX_FRUGAL_SIZE
 
     @property
+    def frugal_budgets(self) -> int:
+        return int(self.is_slow)
+
+    def with_reach(self, reach: float) -> "Target":
+        return posterior_target(self.problem, self.runtime, reach=reach)
+
+    @property
     def log_factors_at_a_draw(self) -> Array:
         if self.compiled is None:
             factors = self.summation.log_factors() if self.summation else self.problem.snapshot.log_factors
-            return np.concatenate([np.zeros(0), *map(np.ravel, self.problem.snapshot.evaluate(list(factors.values())))])
+            return self.problem.snapshot.elements(factors.values())
         return self.runtime.counted(self.compiled.log_factors)(self.sample.rows[:1])[0]
 
     @cached_property
@@ -125,9 +136,9 @@ class Target:
 
     def some_draws(self, at_most: int) -> Draws:
         """As many as so many evaluations give. The sampler's own log densities are free, if they prove to be ours."""
-        x, chain, stored = self.from_model(self.sample.rows), self.sample.chain_of_rows, self.stored_log_density
-        if at_most >= len(x):
+        if at_most >= len(self.sample.rows):
             return self.draws
+        x, chain, stored = self.from_model(self.sample.rows), self.sample.chain_of_rows, self.stored_log_density
         if stored is not None:
             rows = evenly(len(x), N_VERIFIED)
             ours = self.density.value(x[rows])
@@ -161,6 +172,11 @@ def posterior_target(
     reach: float = FIRST_REACH,
     pinnable: Sequence[Pin] = (),
 ) -> Target:
+    if flat := [pin.rv for pin in pinnable if pin.rv in problem.audit.improper]:
+        raise BridgeError(
+            f"The prior of {quoted(list(dict.fromkeys(flat)))} is improper, so no Bayes factor tests a value of it. "
+            "Use a proper one."
+        )
     if not problem.n_parameters:
         return Target(problem, problem.sample, None, runtime, reach)
     return compiled_target(problem, problem.joint, problem.snapshot.log_factors, runtime, extra_inputs, reach, pinnable)
@@ -183,8 +199,10 @@ def compiled_target(
     return Target(problem, sample, compiled, runtime, reach, pinnable)
 
 
-def target_with(problem: Problem, runtime: Runtime, compiled: CompiledDensity | None) -> Target:
+def target_with(
+    problem: Problem, runtime: Runtime, compiled: CompiledDensity | None, pinnable: Sequence[Pin] = ()
+) -> Target:
     """A posterior whose density may have been built already."""
-    return (
-        posterior_target(problem, runtime) if compiled is None else Target(problem, problem.sample, compiled, runtime)
-    )
+    if compiled is None:
+        return posterior_target(problem, runtime, pinnable=pinnable)
+    return Target(problem, problem.sample, compiled, runtime, pinnable=pinnable)

@@ -8,15 +8,14 @@ from matplotlib.axes import Axes
 from scipy import stats
 
 from pymc_bridge._compat import Trace
+from pymc_bridge.analyses.fit import prepare_fit
 from pymc_bridge.analyses.parsing import parse
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.model.priors import draw_prior, lineage, undrawable
 from pymc_bridge.model.restriction import named_values
 from pymc_bridge.pipeline.declarations import Declarations
-from pymc_bridge.pipeline.problem import prepare
 from pymc_bridge.pipeline.runtime import Seed, generator
 from pymc_bridge.plots.canvas import axes, literal
-from pymc_bridge.results.group import declarations_of
 
 N_PRIOR_DRAWS, N_GRID = 4000, 400
 
@@ -47,7 +46,7 @@ def plot_hypothesis(
     --------
     >>> pb.plot_hypothesis(idata, model, "abs(slope) < 0.1")
     """
-    problem = prepare(idata, model, Declarations(potentials, improper).with_defaults(declarations_of(idata)))
+    problem = prepare_fit(idata, model, Declarations(potentials, improper))
     snapshot, sample, parsed = problem.snapshot, problem.sample, parse(hypothesis, problem)
     # The prior of what cannot be drawn is left at a draw of the posterior, and must then not matter.
     unknown = undrawable(list(sample.layout.shapes), snapshot)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pymc_bridge.model.families import prior_signature
+from pymc_bridge.model.description import prior_signature
 from pymc_bridge.pipeline.problem import Problem
 from pymc_bridge.pipeline.target import Target
 from pymc_bridge.results.fingerprint import fingerprint

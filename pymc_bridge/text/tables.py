@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from pymc_bridge.comparison.evidence import in_words
-from pymc_bridge.comparison.rows import Row, named_rows
+from pymc_bridge.comparison.rows import Row, is_graded, named_rows
 from pymc_bridge.errors import BridgeError
 from pymc_bridge.formatting import exponential, fixed, probability, small
 from pymc_bridge.text.methods import Details, by_model
@@ -47,10 +47,6 @@ class Style:
         return [*numbers, words.replace(" evidence for", " for") if np.isfinite(log_bf) else "no result"]
 
 
-def _is_graded(row: Mapping[str, Any]) -> bool:
-    return isinstance(row["evidence"], str) and bool(row["evidence"])
-
-
 def priors_table(results: Mapping[str, Details]) -> Captioned | None:
     def priors(found: Details) -> list[str]:
         return [f"{name}\0{prior}" for name, prior in found["priors"].items()]
@@ -85,7 +81,7 @@ def inclusion_table(table: pd.DataFrame, style: Style) -> Captioned:
     lines = [["Term", "Prior", "Posterior", *style.headers]]
     for term, row in rows.items():
         probabilities = (probability(row[name], style.digits) for name in ("prior_probability", "probability"))
-        lines.append([str(term), *probabilities, *style.cells(row, "including it", "leaving it out", _is_graded(row))])
+        lines.append([str(term), *probabilities, *style.cells(row, "including it", "leaving it out", is_graded(row))])
     over = {True: ", over matched models", False: ", over all models", None: ""}[table.attrs.get("matched")]
     caption = (
         f"Probabilities that each term is included{over}. {style.direction('the models with it', 'those without')}"
@@ -99,7 +95,7 @@ def hypotheses_table(table: pd.DataFrame, style: Style) -> Captioned:
     lines = [["Hypothesis", *style.headers, *["Against its opposite"] * has_opposite]]
     for text, row in rows.items():
         opposite = [exponential(row["log_bf_complement"], style.digits)] if has_opposite else []
-        lines.append([str(text), *style.cells(row, "the hypothesis", "the full model", _is_graded(row)), *opposite])
+        lines.append([str(text), *style.cells(row, "the hypothesis", "the full model", is_graded(row)), *opposite])
     caption = style.direction("each hypothesis", "the full model, which leaves the parameters unrestricted")
     caption += " The last column is that for the hypothesis against its opposite." * has_opposite
     return Captioned("hypotheses", caption, lines, "lrrrl" + "r" * has_opposite)
@@ -114,7 +110,7 @@ def sensitivity_table(curve: xr.Dataset, number: int, style: Style) -> Captioned
     ]
     for label, row in curve.to_dataframe().to_dict("index").items():
         own = [small(row["mcse"], style.digits) + " (unreliable)" * (not row["reliable"])]
-        cells = style.cells(row, "the alternative", "the null", _is_graded(row)) if has_null else own
+        cells = style.cells(row, "the alternative", "the null", is_graded(row)) if has_null else own
         scale = [f"{row['prior_scale']:.3g}"] if has_scale else []
         name = f"{label:.3g}" if isinstance(label, float) else str(label)
         lines.append([name, *scale, fixed(row["log_marginal_likelihood"], style.digits), *cells])

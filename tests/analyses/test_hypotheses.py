@@ -154,3 +154,22 @@ def test_robustness_curve_of_a_one_sided_test():
     assert (np.abs(curve.log_bf - exact) < 4 * curve.log_bf_mcse).all()
     np.testing.assert_allclose(curve.prior_scale, widths)
     assert (curve.attrs["alternative"], curve.attrs["null"]) == ("mu > 0", "mu = 0")
+
+
+def test_no_call_tests_a_value_of_an_improper_variable():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("level") + pm.Normal("effect") * np.array([-1, 1]), 1, observed=[0.0, 1.0])
+    rng = np.random.default_rng(0)
+    idata = trace_of(level=rng.normal(0.5, 0.5**0.5, SHAPE), effect=rng.normal(1 / 3, 3**-0.5, SHAPE))
+    with pytest.raises(pb.BridgeError, match="'level' is improper"):
+        pb.hypothesis(idata, model, "level = 0", improper="level")
+    for priors in ({"var_names": "effect"}, {"models": {"same": model}}):
+        with pytest.raises(pb.BridgeError, match="'level' is improper"):
+            pb.prior_sensitivity(idata, model, null="level = 0", improper="level", **priors)
+    pb.compute_log_marginal(idata, model, improper="level", random_seed=1)
+    # From here on the stored result supplies the declaration.
+    curve = pb.prior_sensitivity(idata, model, var_names="effect", scales=[1], null="effect = 0", random_seed=1)
+    exact = stats.norm.logpdf(0) - stats.norm.logpdf(0, 1 / 3, 3**-0.5)
+    assert abs(curve.log_bf - exact) < 4 * curve.log_bf_mcse
+    half = pb.restrict(idata, model, lambda p: p["effect"] > 0, random_seed=1)
+    known.assert_right(half, float(idata.log_marginal.log_marginal_likelihood) + np.log(2 * stats.norm.cdf(3**-0.5)))
