@@ -14,7 +14,6 @@ from pymc_bridge.core.diagnostics import MAX_DISAGREEMENT, MAX_ISLAND_SPREAD, We
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.integrate import Integral
 from pymc_bridge.core.numerics.tempering import log_likelihood
-from pymc_bridge.core.proposals.candidates import MAX_DENSE
 from pymc_bridge.errors import BridgeError, warn
 from pymc_bridge.messages import Code, Message
 from pymc_bridge.model.trace import MIN_DRAWS
@@ -189,8 +188,7 @@ def _bridge_rows(integral: Integral, found: Sequence[Correction]) -> dict[str, R
 
 
 def _laplace_row(target: Target, found: Sequence[Correction]) -> Row:
-    small = target.layout.size <= MAX_DENSE
-    value = alternatives.laplace_at_mode(target.draws, target.density) if small else (np.nan, np.nan)
+    value = alternatives.laplace_at_mode(target.draws, target.density)
     note = "an approximation at one mode" if np.isfinite(value[0]) else "no peak, or too many parameters"
     return _row(value, found, note=note)
 

@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from pymc_bridge.core.budget import integrate_within_limit
-from pymc_bridge.core.density import Array
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.integrate import Integral
-from pymc_bridge.core.modes.parts import missed_parts
+from pymc_bridge.core.modes.parts import with_parts
 from pymc_bridge.core.modes.search import ModeHints
 from pymc_bridge.core.settings import Settings
 from pymc_bridge.pipeline.target import Target
@@ -25,7 +24,7 @@ def integrate_target(
     draws_of = draws if callable(draws) else lambda at_most: draws
     hints = mode_hints(target)
     if target.compiled and target.compiled.states:
-        hints = replace(hints, seeds=_missed_states(target, draws_of(N_STATE_DRAWS).thinned(N_STATE_DRAWS), rng))
+        hints = _with_states(hints, target, draws_of(N_STATE_DRAWS).thinned(N_STATE_DRAWS), rng)
     return integrate_within_limit(draws_of, target.density, settings, hints, rng, target.parameterisations)
 
 
@@ -33,8 +32,9 @@ def mode_hints(target: Target) -> ModeHints:
     return ModeHints(target.swaps, target.draw_starts)
 
 
-def _missed_states(target: Target, draws: Draws, rng: np.random.Generator) -> list[Array]:
+def _with_states(hints: ModeHints, target: Target, draws: Draws, rng: np.random.Generator) -> ModeHints:
     compiled, statistics = target.compiled, target.density.statistics
     assert compiled and compiled.states and statistics
-    shares = compiled.states.split(statistics(draws.x).mean(0)).parts
-    return missed_parts(draws, lambda part: target.density_of(replace(compiled, part=part)), shares, rng)
+    shares = compiled.states.split(statistics(draws.x)).parts
+    hints = with_parts(hints, draws, lambda part: target.density_of(replace(compiled, part=part)), shares, rng)
+    return hints if compiled.states.parts_add_up else replace(hints, mixture=None)

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from pymc_bridge.core.counter import OutOfEvaluationsError
 from pymc_bridge.core.diagnostics import TRUSTED_WEIGHT, judge, trusts_draws
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.modes.search import Search
-from pymc_bridge.core.proposals.candidates import MAX_MIXTURE_DRAWS, Candidate, candidates
+from pymc_bridge.core.proposals.candidates import MAX_MIXTURE_DRAWS, Candidate, candidates, of_parts
 from pymc_bridge.core.proposals.pilot import Pilot, fit_without, run_pilots
 from pymc_bridge.core.proposals.proposal import Proposal
 
@@ -32,7 +33,8 @@ def adaptive_bridge(draws: Draws, search: Search, job: Job) -> Run:
     """
     density, settings = job.density, job.settings
     density.counter.plan(2 * settings.min_evaluations)
-    pilots = run_pilots(candidates(draws, density, job.rng), draws, density, job.first_pilot, job.rng)
+    given = [of_parts(search.hints.mixture)] if search.hints.mixture else []
+    pilots = run_pilots(chain(given, candidates(draws, density, job.rng)), draws, density, job.first_pilot, job.rng)
     best, overlap = pilots[0], max(pilot.estimate.overlap for pilot in pilots)
     error = np.sqrt(best.unit_variance / settings.budget(best.unit_variance))
     search.explore(draws, best.proposal, best.estimate.log_marginal, error, overlap)

@@ -44,7 +44,7 @@ def laplace_at_mode(draws: Draws, density: Density) -> tuple[float, float]:
     """It has no Monte Carlo error, and no measure of its bias. NaN if the density has no peak."""
     smooth = density.differentiable(DIFFERENCE_STEP * draws.widths)
     peaks, heights = maximise(smooth, draws.x[np.argsort(-draws.log_density)[:4]], draws.widths, 1000, 1e-12)
-    return laplace(smooth, peaks[heights.argmax()], draws.widths)[0], np.nan
+    return laplace(smooth, peaks[heights.argmax()], draws.widths).log_mass, np.nan
 
 
 def log_mean(log_values: Array, chain: Array) -> tuple[float, float]:

@@ -53,6 +53,6 @@ def _n_points(cost: int, n_draws: int, remaining: int) -> int:
 def _judged(candidate: Candidate, draws: Draws, job: Job) -> tuple[float, Candidate, Proposal, float]:
     """The error of plain importance sampling, the proposal, and a rough estimate, from draws that are evaluated."""
     proposal, held_out = fit_without(candidate, draws, 0), draws.fold(0, candidate.n_folds).thinned(N_JUDGING_DRAWS)
-    log_ratios = held_out.log_density - proposal.local_inputs(held_out.x)[1]
+    log_ratios = proposal.unaveraged_log_ratios(held_out)
     variance = np.nan_to_num(log_ratios.var(), nan=np.inf) * candidate.cost / job.remaining
     return float(np.sqrt(variance)), candidate, proposal, float(np.median(log_ratios))

@@ -29,11 +29,11 @@ def own_draws(pilots: Sequence[Pilot], draws: Draws, search: Search, job: Job) -
     density, settings, rng = job.density, job.settings, job.rng
     budget, pilot_budget = settings.min_evaluations, job.later_pilot
     # Short chains of ours reach further than the user's, but make a poorer sample of the bulk.
-    extra = [draws.outside_fold(0, N_FOLDS, len(draws))] if pilots[0].estimate.overlap > TRUSTED_OVERLAP else []
-    flows = [_with_extra(pilot.candidate, extra) for pilot in _leading(pilots)]
+    given = [draws] if pilots[0].estimate.overlap > TRUSTED_OVERLAP else []
+    flows = [_with_extra(pilot.candidate, given) for pilot in _leading(pilots)]
     if search.seeds:
         draws, budget = search.population(draws), 2 * budget
-        tried = _mixtures([pilot.candidate for pilot in pilots], draws, search, job)
+        tried = _mixtures([pilot.candidate for pilot in pilots], draws, [], search, job)
         pilots = run_pilots(tried, draws, density, pilot_budget // 4, rng)
     n_chains = N_SLOW_CHAINS if search.seeds or not density.has_gradient else N_CHAINS
     per_fold = max(min(n_chains, MAX_CHAIN_ELEMENTS // draws.size) // N_FOLDS, MANY_CHAINS)
@@ -44,7 +44,7 @@ def own_draws(pilots: Sequence[Pilot], draws: Draws, search: Search, job: Job) -
         draws = chains.sample(draws, best.proposal, best.candidate.jump_cost, budget, rng)
         if best.estimate.overlap < TRUSTED_OVERLAP / 2 and not search.seeds:  # the ranking may be of wrong draws
             kinds = flows = [_with_extra(kind, []) for kind in candidates(draws, density, rng)]
-        pilots = _refitted(flows, _mixtures(kinds, draws, search, job), draws, bool(search.seeds), job) or pilots
+        pilots = _refitted(flows, _mixtures(kinds, draws, given, search, job), draws, bool(search.seeds), job) or pilots
         best, budget = pilots[0], 2 * budget
         flows = [pilot.candidate for pilot in _leading(pilots) if not pilot.candidate.is_mixture]
         found_more = bool(search.seeds) and search.extend(draws, best.proposal, best.estimate.log_marginal)
@@ -71,18 +71,31 @@ def _refitted(
 
 
 def _leading(pilots: Sequence[Pilot]) -> list[Pilot]:
-    return [pilots[0], *(pilot for pilot in pilots[1:2] if pilot.risk < MAX_LAG * pilots[0].risk)]
+    """The best, a close second, and that with the most overlap, whose few large weights may be the draws' fault."""
+    widest = max(pilots, key=lambda pilot: pilot.estimate.overlap)
+    return [
+        p
+        for rank, p in enumerate(pilots)
+        if not rank or p is widest or (rank == 1 and p.risk < MAX_LAG * pilots[0].risk)
+    ]
 
 
-def _with_extra(candidate: Candidate, extra: Sequence[Draws]) -> Candidate:
-    """For our own chains, with further draws to train on."""
+def _with_extra(candidate: Candidate, given: Sequence[Draws], seeds: Sequence[Draws] = ()) -> Candidate:
+    """For our own chains. The `given` draws join both of their folds, and the `seeds` only serve the fit."""
+    extra = [*(draws.outside_fold(0, N_FOLDS, len(draws)) for draws in given), *seeds]
 
     def fit(training: Draws) -> Proposal:
         return candidate.fit(Draws.joined([training, *(part.thinned(len(training)) for part in extra)]))
 
-    return replace(candidate, fit=fit, n_folds=N_FOLDS)
+    return replace(candidate, fit=fit, n_folds=N_FOLDS, witnesses=[draws.fold(0, N_FOLDS) for draws in given])
 
 
-def _mixtures(kinds: Sequence[Candidate], draws: Draws, search: Search, job: Job) -> list[Candidate]:
+def _mixtures(
+    kinds: Sequence[Candidate], draws: Draws, given: Sequence[Draws], search: Search, job: Job
+) -> list[Candidate]:
+    """Among several modes, the user's draws may be in the wrong proportions."""
     seeds = search.seed_draws(min(len(draws), MAX_MIXTURE_DRAWS))
-    return [_with_extra(candidate, seeds) for candidate in mixtures(kinds, draws, job.density, search.n_modes)]
+    return [
+        _with_extra(candidate, [] if seeds else given, seeds)
+        for candidate in mixtures(kinds, draws, job.density, search.n_modes)
+    ]

@@ -1,44 +1,67 @@
-"""Finds the mass that the draws lack in a density that is a sum of parts, such as one for each discrete state."""
+"""The peaks of a density that is a sum of parts, such as one for each discrete state.
 
-from collections.abc import Callable
+A search of the sum cannot find them all: a broad part has no peak of its own under a narrow one.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import repeat
 
 import numpy as np
+from scipy import special
 
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws
-from pymc_bridge.core.modes.search import MAX_LAPLACE, OPTIMISER_STEPS, PEAK_DRAWS, PEAK_EFFORT
+from pymc_bridge.core.modes.search import OPTIMISER_STEPS, PEAK_DRAWS, PEAK_EFFORT, MissedPart, ModeHints
 from pymc_bridge.core.numerics import hmc
-from pymc_bridge.core.numerics.optimise import laplace, maximise
+from pymc_bridge.core.numerics.optimise import Laplace, laplace, maximise
+from pymc_bridge.core.proposals.fits import MAX_CURVED
+from pymc_bridge.core.proposals.mixture import StudentMixture, defended
 
-MAX_PARTS, MAX_SEEDS, N_STARTS = 128, 12, 2
-# A part with less than the first share of the draws is examined. It is missed if it has more mass than the second,
-# and more than the third times its share of the draws.
-RARE_SHARE, NOTABLE_SHARE, MISSED_RATIO = 0.01, 1e-5, 10.0
+# So many of the likeliest parts are examined, and so many of the others.
+MAX_PARTS = 128
+# A part is missed if it has more mass than the first, and more than the second times its share of the draws.
+NOTABLE_SHARE, MISSED_RATIO = 1e-5, 10.0
 
 
-def missed_parts(draws: Draws, part: Callable[[int], Density], shares: Array, rng: np.random.Generator) -> list[Array]:
-    """Draws of each such part. `shares` are the parts' probabilities at the draws.
+def with_parts(
+    hints: ModeHints, draws: Draws, part: Callable[[int], Density], shares: Array, rng: np.random.Generator
+) -> ModeHints:
+    """`shares` are the (draw, part) probabilities."""
+    drawn = shares.mean(0)
+    order = np.argsort(-drawn)
+    examined = [*order[:MAX_PARTS].tolist(), *rng.permutation(order[MAX_PARTS:])[:MAX_PARTS].tolist()]
+    starts = (draws.x[[shares[:, index].argmax(), rng.integers(len(draws))]] for index in examined)
+    heights, peaks = zip(*map(_peak, map(part, examined), starts, repeat(draws.widths)), strict=True)
+    log_masses = np.array([peak.log_mass for peak in peaks])
+    measured = drawn.max() * np.exp(log_masses - log_masses[0])
+    # Where Laplace's method fails, as in a funnel, only the heights can be compared.
+    found = np.where(np.isnan(measured), drawn.max() * np.exp(np.subtract(heights, heights[0])), measured)
+    is_missed = found > np.maximum(NOTABLE_SHARE, MISSED_RATIO * drawn[examined])
+    missed = [
+        MissedPart(measured[i], partial(_draws_near, peaks[i], part(examined[i]), rng))
+        for i in np.argsort(-found)
+        if is_missed[i]
+    ]
+    is_known = np.isfinite(log_masses[0]) and draws.size <= MAX_CURVED
+    return replace(hints, missed=missed, mixture=_mixture(peaks, draws) if is_known else None)
 
-    A search of the sum cannot find them all: a broad part has no peak of its own under a narrow one.
-    """
 
-    def peak(index: int) -> tuple[Array, float, float, Array]:
-        smooth = part(index).differentiable(hmc.DIFFERENCE_STEP * draws.widths)
-        ends, heights = maximise(smooth, draws.thinned(N_STARTS).x, draws.widths, OPTIMISER_STEPS, 0.05)
-        x, height = ends[heights.argmax()], heights.max()
-        found = laplace(smooth, x, draws.widths) if np.isfinite(height) and len(x) <= MAX_LAPLACE else None
-        return x, height, *(found or (np.nan, draws.widths))
+def _peak(density: Density, starts: Array, widths: Array) -> tuple[float, Laplace]:
+    smooth = density.differentiable(hmc.DIFFERENCE_STEP * widths)
+    ends, heights = maximise(smooth, starts, widths, OPTIMISER_STEPS, 0.05)
+    x, height = ends[heights.argmax()], heights.max()
+    return height, laplace(smooth, x, widths) if np.isfinite(height) else Laplace(np.nan, widths, x)
 
-    rare = rng.permutation(np.flatnonzero(shares < RARE_SHARE))[:MAX_PARTS]
-    if not rare.size:
-        return []
-    _, main_height, main_log_mass, _ = peak(int(shares.argmax()))
-    missed = []
-    for index in rare.tolist():
-        x, height, log_mass, widths = peak(index)
-        # Where Laplace's method fails, as in a funnel, only the heights can be compared.
-        share = shares.max() * np.exp(np.nan_to_num(log_mass - main_log_mass, nan=height - main_height))
-        if share > max(NOTABLE_SHARE, MISSED_RATIO * shares[index]):
-            missed.append((share, index, x, widths))
-    largest = sorted(missed, key=lambda found: -found[0])[:MAX_SEEDS]
-    return [hmc.sample(part(i), x[None], widths, rng, PEAK_DRAWS, PEAK_EFFORT).x for _, i, x, widths in largest]
+
+def _draws_near(peak: Laplace, density: Density, rng: np.random.Generator) -> Array:
+    return hmc.sample(density, peak.mean[None], peak.widths, rng, PEAK_DRAWS, PEAK_EFFORT).x
+
+
+def _mixture(peaks: Sequence[Laplace], draws: Draws) -> StudentMixture:
+    largest = np.nanmax([peak.log_mass for peak in peaks])
+    log_masses, _, means, precisions = map(
+        np.array, zip(*(peak for peak in peaks if peak.log_mass > largest + np.log(NOTABLE_SHARE)), strict=True)
+    )
+    return defended(special.softmax(log_masses), means, np.linalg.inv(precisions), draws.x, draws.widths)

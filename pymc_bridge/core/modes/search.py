@@ -15,6 +15,7 @@ from pymc_bridge.core.modes.symmetry import Symmetry
 from pymc_bridge.core.numerics import hmc
 from pymc_bridge.core.numerics.optimise import laplace, maximise
 from pymc_bridge.core.numerics.tempering import Schedule, temper
+from pymc_bridge.core.proposals.mixture import StudentMixture
 from pymc_bridge.core.proposals.proposal import Proposal
 from pymc_bridge.core.settings import Settings
 
@@ -22,9 +23,9 @@ OPTIMISER_STEPS, USUAL_STEPS = 60, 20
 SEARCH_SHARE = 0.2  # of the remaining evaluations
 # The proposal covers a place whose weight is at most this much above the mean, in logs.
 COVERED = 3.0
-MAX_LAPLACE = 1500
 # In one search: the most peaks from which chains are run, and the most of those that prove to be no mode.
 MAX_FOLLOWED, MAX_FALSE_ALARMS = 8, 3
+MAX_FOLLOWED_PARTS = 12
 PEAK_EFFORT, PEAK_DRAWS = 1 / 3, 24
 ROUGH_MARGIN = 2.0  # nats by which a rough mass may be too low
 MIN_APART = 0.1  # the share of a peak's draws that must stay out of the known modes
@@ -40,18 +41,29 @@ TEMPERING_STEPS = 5
 SEED_SHARE = 1 / 8
 
 
+class MissedPart(NamedTuple):
+    """Of a density that is a sum."""
+
+    share: float  # of the mass, by Laplace's method; NaN where that fails
+    draw: Callable[[], Array]
+
+    def converted(self, convert: Callable[[Array], Array]) -> "MissedPart":
+        return MissedPart(self.share, lambda: convert(self.draw()))
+
+
 @dataclass(frozen=True)
 class ModeHints:
     """Where other modes may be: at images under `swaps`, or uphill from the points of `draw_starts`."""
 
     swaps: Sequence[sparse.csr_array] = ()
     draw_starts: Callable[[int, np.random.Generator], Array] | None = None
-    seeds: Sequence[Array] = ()  # draws of places that are known to hold mass which the chains missed
+    missed: Sequence[MissedPart] = ()  # by the chains, the largest first
+    mixture: StudentMixture | None = None  # with a component for each part of a density that is a sum
 
     def converted(self, convert: Callable[[Array], Array]) -> "ModeHints":
         """For other coordinates. The density decides which swaps hold there."""
-        draw = self.draw_starts
-        return ModeHints(self.swaps, draw and (lambda n, rng: convert(draw(n, rng))), list(map(convert, self.seeds)))
+        draw, missed = self.draw_starts, [part.converted(convert) for part in self.missed]
+        return ModeHints(self.swaps, draw and (lambda n, rng: convert(draw(n, rng))), missed)
 
 
 class Peak(NamedTuple):
@@ -86,13 +98,15 @@ class Search:
         modes = visited_modes(draws, self.density)
         least = max(np.log(FOLLOWED_SHARE * np.fmin(error, self.settings.target_mcse)), NEGLIGIBLE_LOG_SHARE)
         found = self._new_modes(modes, draws.widths, proposal, log_marginal, 1, least)
-        found += [Draws.of_rows(self._canonical(x), np.zeros(len(x), int), self.density) for x in self.hints.seeds]
+        followed = [part for part in self.hints.missed if not part.share < np.exp(least)][:MAX_FOLLOWED_PARTS]
+        found += [self._as_draws(self._canonical(part.draw())) for part in followed]
+        self.neglected_share += sum(part.share for part in self.hints.missed if part.share < np.exp(least))
         self.n_modes = len(modes) + len(found)
         is_poor = not overlap > (OVERLAP_BESIDE_SYMMETRY if self.symmetry else ONE_MODE_OVERLAP)
         if can_temper and (self.n_modes > 1 or is_poor):
             self.particles = self._tempered_particles(draws)
         if self.n_modes > 1 or self.particles:
-            visited = [Draws.of_rows(x, np.zeros(len(x), int), self.density) for x in modes] if can_temper else [draws]
+            visited = list(map(self._as_draws, modes)) if can_temper else [draws]
             self.seeds, self.n_modes = [*visited, *found], max(self.n_modes, 2)
 
     def extend(self, draws: Draws, proposal: Proposal, log_marginal: float) -> bool:
@@ -117,6 +131,9 @@ class Search:
 
     def _canonical(self, x: Array) -> Array:
         return self.symmetry.canonicalise(x) if self.symmetry else x
+
+    def _as_draws(self, x: Array) -> Draws:
+        return Draws.of_rows(x, np.zeros(len(x), int), self.density)
 
     def _affordable_steps(self, size: int) -> int:
         return int(SEARCH_SHARE * self.density.counter.remaining) // (1 if self.density.has_gradient else size + 1)
@@ -151,8 +168,8 @@ class Search:
             hits[same := (depths < MIN_DEPTH).argmax()] += 1
             if same == len(centres):
                 centres.append(x)
-                log_mass, own = laplace(smooth, x, widths) if len(x) <= MAX_LAPLACE else (np.nan, widths)
-                peaks.append(Peak(x, log_mass - log_marginal, own))
+                fit = laplace(smooth, x, widths)
+                peaks.append(Peak(x, fit.log_mass - log_marginal, fit.widths))
         shares = np.exp([peak.log_share if peak.log_share < least else -np.inf for peak in peaks])
         self.neglected_share = _with_unseen(shares, hits[len(known) : len(centres)])
         peaks.sort(key=lambda peak: np.nan_to_num(-peak.log_share, nan=np.inf))
@@ -196,9 +213,7 @@ class Search:
         kernel = hmc.Kernel(scale, max_integration_steps=TEMPERING_STEPS)
         schedule = Schedule(kept_share=0.7, n_moves=1 if self.density.has_gradient else TEMPERING_STEPS)
         particles = temper(x, Density(evaluate, True), self.density, kernel, schedule, self.rng)
-        return (
-            None if particles is None else Draws.of_rows(self._canonical(particles.x), np.zeros(n, int), self.density)
-        )
+        return None if particles is None else self._as_draws(self._canonical(particles.x))
 
 
 def _is_apart(x: Array, peak: Array, others: Sequence[Array]) -> Array:

@@ -1,10 +1,13 @@
 """Maximises a density from many points at once, and measures the peaks."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import linalg
 
 from pymc_bridge.core.density import Array, Density, batches
 
+MAX_LAPLACE = 1500
 MEMORY = 6
 SUFFICIENT_RISE = 1e-4
 
@@ -59,19 +62,30 @@ def _direction(slope: Array, scale: Array, history: list[tuple[Array, Array, Arr
     return direction
 
 
-def laplace(density: Density, peak: Array, widths: Array) -> tuple[float, Array]:
-    """The log mass of the Gaussian that fits a peak, and each coordinate's conditional width.
+class Laplace(NamedTuple):
+    """The Gaussian that fits a peak."""
 
-    The mass is NaN where the point is no peak, as on the way down a funnel.
-    """
+    log_mass: float  # NaN where the point is no peak, as on the way down a funnel
+    widths: Array  # of each coordinate, given the others
+    mean: Array
+    precision: Array | None = None
+
+
+def laplace(density: Density, peak: Array, widths: Array) -> Laplace:
+    unknown = Laplace(np.nan, widths, peak)
+    if len(peak) > MAX_LAPLACE:
+        return unknown
     precision = -hessian(density, peak, widths * 1e-4, np.arange(len(peak)))
     root, failed = linalg.lapack.dpotrf(precision, lower=True)
-    value, gradient = density(peak[None], True)
+    (value,), (gradient,) = density(peak[None], True)
     if failed or not np.isfinite(root).all():
-        return np.nan, widths
-    newton = linalg.solve_triangular(root, gradient[0], lower=True, check_finite=False)
-    log_mass = value[0] + len(peak) / 2 * np.log(2 * np.pi) - np.log(root.diagonal()).sum()
-    return float(log_mass) if newton @ newton < 4 + len(peak) / 10 else np.nan, precision.diagonal() ** -0.5
+        return unknown
+    newton = linalg.cho_solve((root, True), gradient, check_finite=False)
+    widths = precision.diagonal() ** -0.5
+    if not newton @ gradient < 4 + len(peak) / 10:
+        return unknown._replace(widths=widths)
+    log_mass = value + len(peak) / 2 * np.log(2 * np.pi) - np.log(root.diagonal()).sum()
+    return Laplace(float(log_mass), widths, peak + newton, precision)
 
 
 def hessian(density: Density, point: Array, steps: Array, coordinates: Array) -> Array:

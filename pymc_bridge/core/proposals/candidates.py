@@ -1,6 +1,6 @@
 """The kinds of proposal, and which of them are worth a pilot run on a given posterior."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,6 +17,7 @@ from pymc_bridge.core.proposals.fits import (
     fit_flow,
     fit_hierarchy,
     fit_long_tailed,
+    fit_parts,
     fit_regressed_locals,
     fit_whole_mixture,
     flow_of_globals,
@@ -29,7 +30,7 @@ from pymc_bridge.core.proposals.maps.base import MapFitter
 from pymc_bridge.core.proposals.maps.conditional import Hierarchy
 from pymc_bridge.core.proposals.maps.margins import fit_margins
 from pymc_bridge.core.proposals.maps.triangular import fit_triangular
-from pymc_bridge.core.proposals.mixture import n_components
+from pymc_bridge.core.proposals.mixture import StudentMixture, n_components
 from pymc_bridge.core.proposals.proposal import Proposal
 from pymc_bridge.core.proposals.structure import probe
 from pymc_bridge.errors import BridgeError
@@ -53,10 +54,12 @@ class Candidate:
     n_folds: int = 2
     max_training: int = 2000
     full_run_gain: float = 1.0  # how much more precise a full run is than its pilot promises
-    exact_locals: bool = False  # and few globals, so that it follows a funnel wherever the draws stop
+    # Whether its shape comes from the density itself, so that it follows a neck or an arm wherever the draws stop.
+    follows_density: bool = False
     hierarchy: Hierarchy | None = None
     lattice: int = 0  # points for each block of locals
     is_mixture: bool = False
+    witnesses: Sequence[Draws] = ()  # further held-out draws, which show the tails that it does not cover
 
     @property
     def jump_cost(self) -> int:
@@ -98,6 +101,10 @@ def candidates(draws: Draws, density: Density, rng: np.random.Generator) -> Iter
     name = "gaussian" if len(fits) == 1 else "skewed"
     fit = partial(fit_flow, fits, size <= MAX_CURVED)
     yield Candidate(name, fit, 2, n_folds, max(4000, 10 * size))
+
+
+def of_parts(mixture: StudentMixture) -> Candidate:
+    return Candidate("discrete states", partial(fit_parts, mixture), 1, follows_density=True)
 
 
 def mixtures(bases: Iterable[Candidate], draws: Draws, density: Density, n_modes: int) -> Iterator[Candidate]:
@@ -144,7 +151,7 @@ def _hierarchical(hierarchy: Hierarchy, density: Density) -> Iterator[Candidate]
                 partial(fit_hierarchy, hierarchy, partial(flow_of_globals, flow), lattice, density),
                 cost,
                 full_run_gain=min(max(cost / 3, 1) ** 2, MAX_FULL_RUN_GAIN) if smooth else 1,
-                exact_locals=smooth and len(hierarchy.locals) > n_globals,
+                follows_density=smooth and len(hierarchy.locals) > n_globals,
                 hierarchy=hierarchy,
                 lattice=lattice,
             )

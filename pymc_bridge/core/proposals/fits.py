@@ -1,9 +1,10 @@
 """Fits each kind of proposal to some draws."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws
@@ -15,7 +16,7 @@ from pymc_bridge.core.proposals.maps.margins import fit_margins
 from pymc_bridge.core.proposals.maps.regressed import fit_regressed
 from pymc_bridge.core.proposals.maps.tails import HeavyTails, fit_long_tails
 from pymc_bridge.core.proposals.maps.triangular import fit_funnel, fit_triangular
-from pymc_bridge.core.proposals.mixture import Warped, fit_mixture
+from pymc_bridge.core.proposals.mixture import StudentMixture, Warped, fit_mixture
 from pymc_bridge.core.proposals.proposal import Average, Flow, JointAverage, Marginal, Proposal
 
 MAX_FEW, MAX_CURVED = 20, 48
@@ -62,6 +63,14 @@ def fit_flow(fits: list[MapFitter], heavy: bool, draws: Draws) -> Proposal:
 
 def fit_whole_mixture(n_modes: int, draws: Draws) -> Proposal:
     return Proposal.of_marginal(_mixture(scored_points(draws), n_modes), draws.size, max(draws.size, 64))
+
+
+def fit_parts(mixture: StudentMixture, draws: Draws) -> Proposal:
+    """Peaks lie off the means of skewed parts, and mostly to the same side."""
+    shift = draws.x.mean(0) - special.softmax(mixture.log_joint(draws.x), 0).mean(1) @ mixture.means
+    return Proposal.of_marginal(
+        replace(mixture, means=mixture.means + shift), draws.size, max(draws.size, len(mixture.means))
+    )
 
 
 def _mixture(points: ScoredPoints, n_modes: int) -> Marginal:

@@ -95,7 +95,7 @@ def fit_mixture(points: ScoredPoints, n_modes: int) -> StudentMixture:
     x, widths = points.x, points.x.std(0) / 2
     if points.score.any():
         widths = np.minimum(2 * widths, conditional_widths(points.score[:: len(x) // 400 + 1]))
-    size, df = x.shape[1], 3 + 1.5 * x.shape[1]
+    size, df = x.shape[1], _degrees_of_freedom(x.shape[1])
     labels = _seed_labels(x / widths, min(max(n_components(*x.shape), 2 * n_modes), MAX_COMPONENTS))
     shares = (labels == np.unique(labels)[:, None]) * 1.0
     for _ in range(N_ITERATIONS):
@@ -107,13 +107,22 @@ def fit_mixture(points: ScoredPoints, n_modes: int) -> StudentMixture:
         if points.score.any() and own.sum() > 2 * size > 20 and share @ (1 - share) < ISOLATED * share.sum():
             affine = fit_informed(ScoredPoints(x[own], points.score[own]))[0]
             means[k], covariances[k] = affine.mean, affine.root @ affine.root.T
+    return defended(weights, means, covariances, x, widths)
+
+
+def defended(weights: Array, means: Array, covariances: Array, x: Array, widths: Array) -> StudentMixture:
+    """Some components, and a wide one over all the points."""
     _, centre, whole = _moments(x, np.ones((1, len(x))), widths)
     return StudentMixture.of(
         np.r_[weights / weights.sum(), DEFENSIVE_WEIGHT],
         np.vstack([means, centre]),
         np.concatenate([covariances, DEFENSIVE_WIDTH**2 * whole]),
-        df,
+        _degrees_of_freedom(x.shape[1]),
     )
+
+
+def _degrees_of_freedom(size: int) -> float:
+    return 3 + 1.5 * size
 
 
 def _seed_labels(x: Array, n_clusters: int) -> Array:

@@ -113,6 +113,9 @@ class Proposal:
         local, log_det = self._locals(theta).inverse(x)
         return local, self.marginal.log_density(theta) + normal_log_density(local) - log_det
 
+    def unaveraged_log_ratios(self, draws: Draws) -> Array:
+        return np.nan_to_num(draws.log_density - self.local_inputs(draws.x)[1], nan=np.inf, posinf=np.inf)
+
     def log_ratios_at_points(self, z: Array, density: Density) -> Array:
         theta, log_marginal = self.marginal.sample(z[:, : self.marginal.n_inputs])
         ratios = self.average(density, self.conditional(theta), z[:, self.marginal.n_inputs :], None) - log_marginal

@@ -47,8 +47,13 @@ class States:
 
     @property
     def n_parts(self) -> int:
-        """The density is a sum of one part for each outer state, or, if there is only one, for each inner state."""
+        """One for each outer state, or, if there is only one, for each inner state."""
         return self.n_outer if self.n_outer > 1 else len(self.is_state)
+
+    @property
+    def parts_add_up(self) -> bool:
+        """To the whole density. They do not where several components take each inner state together."""
+        return self.n_outer > 1 or self.is_state.shape[1] <= 2
 
     @cached_property
     def scalars(self) -> list[tuple[Variable, int]]:
@@ -57,7 +62,7 @@ class States:
         return [(variable, value) for variable in single for value in np.unique(self.tables[variable]).tolist()]
 
     def split(self, statistics: Array) -> Statistics:
-        return Statistics(*np.split(statistics, [len(self.scalars), -2]))
+        return Statistics(*np.split(statistics, [len(self.scalars), -2], axis=-1))
 
     def statistics(self, totals: Array) -> Array:
         """From the (point, ...) log densities of the states, to the joined `Statistics` given each point."""
