@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.models import counts, funnels, grouped, hard_held_out, held_out, multimodal, regression, smooth
+from benchmarks.models import counts, funnels, grouped, hard_held_out, held_out, multimodal, regression, smooth, unusual
 from benchmarks.models.case import Builder, Case
 
 
@@ -54,6 +54,13 @@ SETS: dict[str, dict[str, Builder]] = {
         hard_held_out.clustered_survival,
         hard_held_out.sensor_positions,
         hard_held_out.dose_response,
+    ),
+    "unusual": _by_name(
+        unusual.zero_inflated_rates,
+        unusual.shared_composition,
+        unusual.two_decays,
+        unusual.small_network,
+        unusual.extreme_values,
     ),
     "scaling": {f"hierarchy_{size}": partial(grouped.hierarchy, size - 3) for size in (1_000, 10_000)},
 }
