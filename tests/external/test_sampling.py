@@ -150,3 +150,19 @@ def test_column_that_the_function_ignores():
         pb.bridge_sampling(draws, lambda x: normal(x[:2]), lower={2: 0})
     bounded = pb.bridge_sampling(draws, lambda x: normal(x[:2]), lower={2: 0}, upper={2: 1}, random_seed=1)
     assert_right(bounded, LOG_MASS)
+
+
+@pytest.mark.filterwarnings("ignore::pymc_bridge.BridgeWarning")
+def test_correlated_heavy_tails_are_not_lost():
+    """Chains that a proposal is fitted to leave such tails, and the estimate is then several errors too low."""
+    rng = np.random.default_rng(0)
+    mixing = np.eye(10) + 0.3 * np.tril(rng.normal(size=(10, 10)), -1)
+    unmixing = np.linalg.inv(mixing)
+
+    def log_f(x):
+        return -1.5 * np.log(2 + (x @ unmixing.T) ** 2).sum(1)  # normalised Student t with 2 degrees
+
+    draws = rng.standard_t(2, (4, 4, 1000, 10)) @ mixing.T
+    results = [pb.bridge_sampling(x, log_f, vectorized=True, random_seed=seed) for seed, x in enumerate(draws)]
+    assert all(result.reliable for result in results)
+    assert abs(np.mean([result.log_marginal / result.mcse for result in results])) < 1.5

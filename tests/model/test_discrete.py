@@ -75,6 +75,22 @@ def test_index_that_the_chains_never_changed(stuck_at):
     assert f"on = 1: {float(result.state_probability[1]):.3g}" in pb.summary(result)
 
 
+def test_change_point_whose_rare_states_form_long_arms():
+    """An early or late change leaves one rate near its wide prior."""
+    rng = np.random.default_rng(0)
+    y = rng.poisson(np.repeat([4.0, 2.0], 20))
+    with pm.Model() as model:
+        rates, change = pm.Exponential("rates", 0.2, shape=2), pm.DiscreteUniform("change", 0, 40)
+        pm.Poisson("y", pt.switch(np.arange(40) < change, rates[0], rates[1]), observed=y)
+    counts, lengths = np.r_[0, y.cumsum()], np.arange(41)
+    shape, rate = 1 + np.c_[counts, y.sum() - counts], 0.2 + np.c_[lengths, 40 - lengths]
+    joint = (special.gammaln(shape) + np.log(0.2) - shape * np.log(rate)).sum(1) - special.gammaln(y + 1).sum()
+    drawn = rng.choice(41, SHAPE, p=special.softmax(joint))
+    result = compute(trace_of(change=drawn, rates=rng.gamma(shape[drawn], 1 / rate[drawn])), model)
+    assert result.attrs["proposal"] == "discrete states"
+    assert_right(result, special.logsumexp(joint) - np.log(41), largest_mcse=0.005)
+
+
 def test_unbounded_count_whose_draws_fall_short():
     """Thinning a Poisson count leaves one."""
     with pm.Model() as model:

@@ -1,6 +1,5 @@
 """The default estimator: choose a proposal, take draws of our own if it needs them, size the run, and bridge."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -49,8 +48,11 @@ def adaptive_bridge(draws: Draws, search: Search, job: Job) -> Run:
     pilot, training, chains = own_draws(pilots, draws, search, job)
     run = _run_on_own_draws(pilot, training, chains, job)
     if run.estimate.diagnostics.suspects_draws and job.remaining > 4 * settings.min_evaluations:
-        with suppress(OutOfEvaluationsError):
-            run = _run_on_own_draws(*own_draws([pilot], run.draws, search, job), job)
+        left_out = search.neglected_share, search.unfinished
+        try:
+            return _run_on_own_draws(*own_draws([pilot], run.draws, search, job), job)
+        except OutOfEvaluationsError:  # the first run stands, and so does what its proposal left out
+            search.neglected_share, search.unfinished = left_out
     return run
 
 
