@@ -1,4 +1,4 @@
-"""Posteriors with walls, ridges and symmetries that played no part in tuning, as for `hard_held_out`."""
+"""Posteriors with walls, ridges and symmetries."""
 
 from functools import partial
 

@@ -13,7 +13,7 @@ from itertools import cycle
 
 import numpy as np
 
-from pymc_bridge.core.density import Density
+from pymc_bridge.core.density import Array, Density
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.numerics.hmc import HMCState, Kernel, metropolis
 from pymc_bridge.core.proposals.fits import MAX_CURVED, fit_long_tailed, scored_points
@@ -25,6 +25,8 @@ WARMUP_SHARE = 0.25
 MIN_WARMUP, MIN_KEPT = 4, 8
 MAX_JUMPS = 4  # after each HMC step
 JUMP_ACCEPTANCE_RATE = 0.25
+# Of the jumps in a hierarchy, and the range of their log lengths relative to the globals' spread.
+WALK_SHARE, LOG_STRIDES = 0.5, (-1.5, 0.3)
 MAX_ELEMENTS = 2**23  # of the draws that are kept
 
 
@@ -92,7 +94,7 @@ class Chains:
         return states
 
     def _jump(self, proposal: Proposal, n_jumps: int, adapt: bool, rng: np.random.Generator) -> list[HMCState]:
-        """New globals from the proposal, and a Crank-Nicolson step in the locals' inputs (Cotter et al. 2013)."""
+        """New globals, and a Crank-Nicolson step in the locals' inputs (Cotter et al. 2013)."""
         n_chains, states = len(self.state.position), []
         inputs, log_proposal = proposal.local_inputs(self.state.position)
         for _ in range(n_jumps):
@@ -100,9 +102,10 @@ class Chains:
             z = rng.standard_normal((n_chains, proposal.n_inputs))
             new_inputs = z[:, proposal.marginal.n_inputs :]
             new_inputs[:] = np.cos(angles) * inputs + np.sin(angles) * new_inputs
-            x, new_log_proposal = proposal.sample(z)
+            theta, log_marginal, log_factor = self._new_globals(proposal, z[:, : proposal.marginal.n_inputs], rng)
+            x, new_log_proposal = proposal.completed(theta, log_marginal, new_inputs)
             proposed = HMCState.at(x, self.density)
-            log_ratio = (proposed.log_density - new_log_proposal) - (self.state.log_density - log_proposal)
+            log_ratio = (proposed.log_density - new_log_proposal) - (self.state.log_density - log_proposal) + log_factor
             self.state, info = metropolis(self.state, proposed, np.where(log_ratio < np.inf, log_ratio, np.nan), rng)
             inputs = np.where(info.is_accepted[:, None], new_inputs, inputs)
             log_proposal = np.where(info.is_accepted, new_log_proposal, log_proposal)
@@ -110,3 +113,19 @@ class Chains:
                 self.angle = min(self.angle * np.exp(2 * (info.acceptance_rate - JUMP_ACCEPTANCE_RATE)), 5.0)
             states.append(self.state)
         return states
+
+    def _new_globals(
+        self, proposal: Proposal, z: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array | float]:
+        """The globals, their log density under the proposal, and the log factor on the acceptance ratio.
+
+        Some are a step of a random walk, which enters necks that neither the proposal nor HMC does.
+        """
+        theta, log_marginal = proposal.marginal.sample(z)
+        if not 0 < len(proposal.globals) < proposal.size or rng.random() > WALK_SHARE:
+            return theta, log_marginal, 0.0
+        present = self.state.position[:, proposal.globals]
+        strides = np.exp(rng.uniform(*LOG_STRIDES, (len(z), 1))) / np.sqrt(theta.shape[1])
+        theta = present + strides * (theta - np.roll(theta, 1, axis=0))
+        log_marginal = proposal.marginal.log_density(theta)
+        return theta, log_marginal, log_marginal - proposal.marginal.log_density(present)

@@ -35,8 +35,8 @@ SEPARATE_R_HAT = 1.4
 TRUSTED_OVERLAP, TRUSTED_UNIT_VARIANCE = 0.6, 0.1
 # So is one that loses overlap only to its own heavy tails, which on so few globals reach far past any draw.
 IDEAL_OVERLAP, IDEAL_GLOBALS = 0.93, 6
-# Samplers miss the neck of a funnel, so there the proposal must be all but exact.
-FUNNEL_UNIT_VARIANCE = 0.003
+# A proposal with less is all but exact. Beside a funnel it has to be, since samplers miss the neck.
+EXACT_UNIT_VARIANCE = 0.003
 # A weight of this many times the mean, beside such a proposal, marks a tail that the draws lack.
 TRUSTED_WEIGHT = 8.0
 # New draws are taken on weaker evidence than a verdict needs, since a false alarm only costs time.
@@ -154,7 +154,7 @@ class Verdict:
 def trusts_draws(overlap: float, unit_variance: float, n_globals: int, has_funnel: bool) -> bool:
     """Whether a pilot's proposal is good enough for the user's draws to be the posterior side."""
     if has_funnel:
-        return overlap > TRUSTED_OVERLAP and unit_variance < FUNNEL_UNIT_VARIANCE
+        return overlap > TRUSTED_OVERLAP and unit_variance < EXACT_UNIT_VARIANCE
     is_ideal = overlap > IDEAL_OVERLAP and 0 < n_globals <= IDEAL_GLOBALS
     return is_ideal or (overlap > TRUSTED_OVERLAP and unit_variance < TRUSTED_UNIT_VARIANCE)
 

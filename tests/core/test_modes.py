@@ -1,9 +1,12 @@
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import special, stats
+from scipy import sparse, special, stats
 
 import pymc_bridge as pb
+from pymc_bridge.core.density import Density
+from pymc_bridge.core.draws import Draws
+from pymc_bridge.core.modes.symmetry import find_symmetry
 from tests import known
 from tests.known import SHAPE, assert_right, compute
 
@@ -127,3 +130,12 @@ def test_textbook_estimator_covers_an_unvisited_mode():
     model, chains, exact, _ = squared(1.5)
     with pytest.warns(pb.BridgeWarning, match="Unvisited modes"):
         assert_right(compute(chains([1, 1, 1, 1]), model, method="warp3", target_mcse=0.2), exact, 0.2)
+
+
+def test_wall_between_mirror_images_does_not_cut_a_long_mode():
+    """The mode lies aslant of the line to its image, and its tip passes the middle of that line."""
+    rng, mode = np.random.default_rng(0), stats.multivariate_normal([1, 0], 0.25 + 0.001 * np.eye(2))
+    density = Density(lambda x, _: (np.logaddexp(mode.logpdf(x), mode.logpdf(-x)), x), False)
+    draws = Draws.of_chains(mode.rvs((1, 4000), rng).reshape(1, -1, 2), density)
+    symmetry = find_symmetry(draws, density, [-sparse.eye_array(2, format="csr")])
+    assert symmetry.inside(draws.x).all()

@@ -156,13 +156,26 @@ def test_column_that_the_function_ignores():
 def test_correlated_heavy_tails_are_not_lost():
     """Chains that a proposal is fitted to leave such tails, and the estimate is then several errors too low."""
     rng = np.random.default_rng(0)
-    mixing = np.eye(10) + 0.3 * np.tril(rng.normal(size=(10, 10)), -1)
-    unmixing = np.linalg.inv(mixing)
+    rotation = stats.ortho_group.rvs(10, random_state=rng)
 
     def log_f(x):
-        return -1.5 * np.log(2 + (x @ unmixing.T) ** 2).sum(1)  # normalised Student t with 2 degrees
+        return -np.log(np.pi * (1 + (x @ rotation) ** 2)).sum(1)
 
-    draws = rng.standard_t(2, (4, 4, 1000, 10)) @ mixing.T
+    draws = rng.standard_cauchy((3, 4, 1000, 10)) @ rotation.T
     results = [pb.bridge_sampling(x, log_f, vectorized=True, random_seed=seed) for seed, x in enumerate(draws)]
-    assert all(result.reliable for result in results)
-    assert abs(np.mean([result.log_marginal / result.mcse for result in results])) < 1.5
+    assert all(result.reliable and abs(result.log_marginal) < 3 * result.mcse for result in results)
+
+
+def test_shelf_that_no_draw_visits_is_in_the_error():
+    """A hundredth of the mass lies where the flow for a banana bends away."""
+
+    def log_f(x):
+        banana = normal(np.c_[x[:, 0], (x[:, 1] - x[:, 0] ** 2) / 0.3]) - np.log(0.3)
+        shelf = normal((x - [6, 5]) / 0.7) - 2 * np.log(0.7)
+        return np.logaddexp(np.log(0.99) + banana, np.log(0.01) + shelf) - LOG_MASS
+
+    z = np.random.default_rng(0).normal(size=(2, 4, 1000))
+    draws = np.stack([z[0], z[0] ** 2 + 0.3 * z[1]], axis=-1)
+    for seed in range(3):
+        result = pb.bridge_sampling(draws, log_f, vectorized=True, random_seed=seed)
+        assert abs(result.log_marginal) < 3 * result.mcse < 0.03

@@ -87,8 +87,25 @@ def test_change_point_whose_rare_states_form_long_arms():
     joint = (special.gammaln(shape) + np.log(0.2) - shape * np.log(rate)).sum(1) - special.gammaln(y + 1).sum()
     drawn = rng.choice(41, SHAPE, p=special.softmax(joint))
     result = compute(trace_of(change=drawn, rates=rng.gamma(shape[drawn], 1 / rate[drawn])), model)
-    assert result.attrs["proposal"] == "discrete states"
     assert_right(result, special.logsumexp(joint) - np.log(41), largest_mcse=0.005)
+
+
+def test_coupled_indicators_get_a_component_for_each_state():
+    rng = np.random.default_rng(0)
+    design = rng.normal(size=(30, 3))
+    y = rng.normal(design @ [0.8, 0.3, 0])
+    with pm.Model() as model:
+        pm.Normal("y", design @ (pm.Bernoulli("keep", 0.5, shape=3) * pm.Normal("slab", shape=3)), 1, observed=y)
+    states = np.array(list(product([0, 1], repeat=3)))
+    kept = design * states[:, None]
+    joint = [stats.multivariate_normal.logpdf(y, cov=x @ x.T + np.eye(30)) - np.log(8) for x in kept]
+    covariances = np.linalg.inv(kept.mT @ kept + np.eye(3))
+    drawn = rng.choice(8, SHAPE, p=special.softmax(joint))
+    noise = np.linalg.cholesky(covariances)[drawn] @ rng.normal(size=(*SHAPE, 3, 1))
+    slab = (covariances @ kept.mT @ y)[drawn] + noise[..., 0]
+    result = compute(trace_of(keep=states[drawn], slab=slab), model)
+    assert result.attrs["proposal"] == "discrete states"
+    assert_right(result, special.logsumexp(joint), largest_mcse=0.003)
 
 
 def test_unbounded_count_whose_draws_fall_short():

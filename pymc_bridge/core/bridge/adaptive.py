@@ -8,10 +8,11 @@ import numpy as np
 
 from pymc_bridge.core.bridge.job import Job, Run
 from pymc_bridge.core.bridge.rounds import own_draws
+from pymc_bridge.core.bridge.shelves import with_unreached_mass
 from pymc_bridge.core.chains import Chains
 from pymc_bridge.core.coordinates.funnels import Funnel
 from pymc_bridge.core.counter import OutOfEvaluationsError
-from pymc_bridge.core.diagnostics import TRUSTED_WEIGHT, judge, trusts_draws
+from pymc_bridge.core.diagnostics import EXACT_UNIT_VARIANCE, TRUSTED_WEIGHT, judge, trusts_draws
 from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.modes.search import Search
 from pymc_bridge.core.proposals.candidates import MAX_MIXTURE_DRAWS, Candidate, candidates, of_parts
@@ -41,7 +42,9 @@ def adaptive_bridge(draws: Draws, search: Search, job: Job) -> Run:
     if trusted and not (search.seeds or best.estimate.diagnostics.suspects_draws):
         run = cross_fitted_run(best.candidate, best.proposal, draws, _n_points(best, job), job)
         if confirms_draws(run) or not run.estimate.diagnostics.converged:
-            return run
+            return (
+                run if best.unit_variance < EXACT_UNIT_VARIANCE else with_unreached_mass(run, best.candidate.cost, job)
+            )
     if search.seeds:
         seen = Draws.joined([draws, *search.seed_draws(MAX_MIXTURE_DRAWS)])
         job = replace(job, density=density.guarded(seen.x, seen.log_density))
@@ -50,7 +53,7 @@ def adaptive_bridge(draws: Draws, search: Search, job: Job) -> Run:
     if run.estimate.diagnostics.suspects_draws and job.remaining > 4 * settings.min_evaluations:
         left_out = search.neglected_share, search.unfinished
         try:
-            return _run_on_own_draws(*own_draws([pilot], run.draws, search, job), job)
+            return _run_on_own_draws(*own_draws([pilot], run.draws, search, job, is_repeat=True), job)
         except OutOfEvaluationsError:  # the first run stands, and so does what its proposal left out
             search.neglected_share, search.unfinished = left_out
     return run
@@ -96,4 +99,5 @@ def _run_on_own_draws(pilot: Pilot, training: Draws, chains: Chains, job: Job) -
     job.density.counter.plan(int(1.2 * n_points * candidate.cost) + budget)
     draws = chains.sample(training, pilot.proposal, candidate.jump_cost, budget, job.rng)
     held_out = draws.thinned_within_chains(max(n_points // 8, MIN_HELD_OUT))
-    return job.run(candidate.name, [(pilot.proposal, held_out)], draws, True, n_points)
+    run = job.run(candidate.name, [(pilot.proposal, held_out)], draws, True, n_points)
+    return with_unreached_mass(run, candidate.cost, job)

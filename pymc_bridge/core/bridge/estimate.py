@@ -22,6 +22,7 @@ class BridgeEstimate:
     balanced: Solution  # weights the sides equally, and is a check
     weights: WeightDiagnostics
     draws_ess: float
+    unreached_share: float = 0.0  # of the mass, which a separate search found
 
     @property
     def log_marginal(self) -> float:
@@ -31,7 +32,7 @@ class BridgeEstimate:
     def mcse(self) -> float:
         """Mass in a heavy tail of the weights can escape both sides, but no more than one draw's share of it."""
         unseen = min(self.weights.unseen_share, 1 / self.draws_ess)
-        return float(np.linalg.norm([self.optimal.mcse, unseen, ROUNDING_ERROR]))
+        return float(np.linalg.norm([self.optimal.mcse, unseen, self.unreached_share, ROUNDING_ERROR]))
 
     @property
     def n_points(self) -> int:

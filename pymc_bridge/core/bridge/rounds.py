@@ -24,15 +24,20 @@ MAX_LAG = 2.0
 GOOD_UNIT_VARIANCE = 2.0
 
 
-def own_draws(pilots: Sequence[Pilot], draws: Draws, search: Search, job: Job) -> tuple[Pilot, Draws, Chains]:
-    """Alternate between drawing with the proposal's help and fitting it, each time with twice the draws."""
+def own_draws(
+    pilots: Sequence[Pilot], draws: Draws, search: Search, job: Job, is_repeat: bool = False
+) -> tuple[Pilot, Draws, Chains]:
+    """Alternate between drawing with the proposal's help and fitting it, each time with twice the draws.
+
+    A repeat goes on from our draws alone: new starts in minor modes would undo what the chains have settled.
+    """
     density, settings, rng = job.density, job.settings, job.rng
     budget, pilot_budget = settings.min_evaluations, job.later_pilot
     # Short chains of ours reach further than the user's, but make a poorer sample of the bulk.
     given = [draws] if pilots[0].estimate.overlap > TRUSTED_OVERLAP else []
     flows = [_with_extra(pilot.candidate, given) for pilot in _leading(pilots)]
     if search.seeds:
-        draws, budget = search.population(draws), 2 * budget
+        draws, budget = draws if is_repeat else search.population(draws), 2 * budget
         tried = _mixtures([pilot.candidate for pilot in pilots], draws, [], search, job)
         pilots = run_pilots(tried, draws, density, pilot_budget // 4, rng)
     n_chains = N_SLOW_CHAINS if search.seeds or not density.has_gradient else N_CHAINS

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import spsolve
 
 from pymc_bridge.core.density import Array, Density, batches
 from pymc_bridge.core.draws import Draws
@@ -18,6 +19,8 @@ STRETCHES = (1.0, 2.0, 3.0, 5.0)
 N_CHECKED = 64
 # A swap exchanges modes if the density sinks this far, half way to the image of this share of the draws.
 MIN_DEPTH, MIN_SHARE = 1.0, 0.25
+# A wall that ignores a mode's correlations cuts off its tip, whose image is then an island that no proposal covers.
+MAX_CORRELATED, RIDGE, N_REFITS = 100, 0.05, 3
 
 
 @dataclass(frozen=True)
@@ -55,11 +58,16 @@ def find_symmetry(draws: Draws, density: Density, swaps: Sequence[sparse.csr_arr
     if not generators:
         return None
     group, inverses = _closure(generators)
-    metric = sum(g.T @ sparse.diags_array(draws.widths**-2.0) @ g for g in group)
-    centre = sample.x[sample.log_density.argmax()]
-    for _ in range(3):
-        symmetry = Symmetry(inverses, np.array([metric @ (g @ centre) for g in group]))
-        centre = symmetry.canonicalise(sample.x).mean(0)
+
+    def around(centre: Array, spread: Array | sparse.dia_array) -> Symmetry:
+        pooled = sparse.csc_array(sum(g @ spread @ g.T for g in group))
+        return Symmetry(inverses, spsolve(pooled, np.array([g @ centre for g in group]).T).T)
+
+    widths = sparse.diags_array(draws.widths**2)
+    symmetry = around(sample.x[sample.log_density.argmax()], widths)
+    for _ in range(N_REFITS):
+        x = symmetry.canonicalise(sample.x)
+        symmetry = around(x.mean(0), np.cov(x.T) + RIDGE * widths if draws.size <= MAX_CORRELATED else widths)
     return symmetry
 
 

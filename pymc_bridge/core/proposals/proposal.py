@@ -96,6 +96,10 @@ class Proposal:
     def of_marginal(cls, marginal: Marginal, size: int, footprint: int) -> "Proposal":
         return cls(size, np.arange(size), marginal, _NoLocals, JointAverage(False), footprint)
 
+    def as_marginal(self) -> "Proposal":
+        """With all coordinates as its globals, and no averaging."""
+        return self.of_marginal(_Whole(self), self.size, self.footprint)
+
     @property
     def n_inputs(self) -> int:
         return self.marginal.n_inputs + self.size - len(self.globals)
@@ -103,7 +107,10 @@ class Proposal:
     def sample(self, z: Array) -> tuple[Array, Array]:
         """The images of standard normal inputs, and log g there, without any averaging."""
         theta, log_marginal = self.marginal.sample(z[:, : self.marginal.n_inputs])
-        local = z[:, self.marginal.n_inputs :]
+        return self.completed(theta, log_marginal, z[:, self.marginal.n_inputs :])
+
+    def completed(self, theta: Array, log_marginal: Array, local: Array) -> tuple[Array, Array]:
+        """The points with some globals and inputs of the locals, and log g there."""
         x, log_det = self._locals(theta).forward(local)
         return x, log_marginal + normal_log_density(local) - log_det
 
@@ -131,6 +138,21 @@ class Proposal:
 
     def _locals(self, theta: Array) -> Map:
         return Composition([self.conditional(theta), self.average.elementwise()])
+
+
+@dataclass(frozen=True)
+class _Whole:
+    proposal: Proposal
+
+    @property
+    def n_inputs(self) -> int:
+        return self.proposal.n_inputs
+
+    def sample(self, z: Array) -> tuple[Array, Array]:
+        return self.proposal.sample(z)
+
+    def log_density(self, theta: Array) -> Array:
+        return self.proposal.local_inputs(theta)[1]
 
 
 @dataclass(frozen=True)
