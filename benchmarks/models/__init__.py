@@ -8,7 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.models import counts, funnels, grouped, hard_held_out, held_out, multimodal, regression, smooth, unusual
+from benchmarks.models import (
+    counts,
+    funnels,
+    grouped,
+    hard_held_out,
+    held_out,
+    multimodal,
+    regression,
+    ridges,
+    smooth,
+    unusual,
+)
 from benchmarks.models.case import Builder, Case
 
 
@@ -48,19 +59,24 @@ SETS: dict[str, dict[str, Builder]] = {
         multimodal.frequency_search,
         funnels.beta_binomial,
     ),
-    "hard-held-out": _by_name(
-        hard_held_out.measurement_error,
-        hard_held_out.production_frontier,
-        hard_held_out.clustered_survival,
-        hard_held_out.sensor_positions,
-        hard_held_out.dose_response,
-    ),
     "unusual": _by_name(
+        ridges.measurement_error,
+        ridges.production_frontier,
+        ridges.clustered_survival,
+        ridges.sensor_positions,
+        ridges.dose_response,
         unusual.zero_inflated_rates,
         unusual.shared_composition,
         unusual.two_decays,
         unusual.small_network,
         unusual.extreme_values,
+    ),
+    "hard-held-out": _by_name(
+        hard_held_out.hidden_autoregression,
+        hard_held_out.repeat_purchases,
+        hard_held_out.two_regimes,
+        hard_held_out.detection_limit,
+        hard_held_out.unequal_variances,
     ),
     "scaling": {f"hierarchy_{size}": partial(grouped.hierarchy, size - 3) for size in (1_000, 10_000)},
 }

@@ -4,142 +4,120 @@ from functools import partial
 
 import numpy as np
 import pymc as pm
-from scipy.special import gammaln, log_ndtr, logsumexp
+import pytensor.tensor as pt
+from scipy.special import betaln, expit, gammaln, log_expit, log_ndtr, logsumexp
 
-from benchmarks.exact.densities import LOG_2PI, gamma_prior, half_normal_prior, normal
-from benchmarks.exact.gaussian import GroupedRegression
+from benchmarks.exact.densities import gamma_prior, half_normal_prior, normal, uniform_prior
 from benchmarks.exact.grids import multiples, refine
 from benchmarks.exact.importance import log_integral_by_sampling
 from benchmarks.models.case import Case
 
 
-def measurement_error() -> Case:
-    """A line through a predictor measured once, with unknown error. The slope and the error lie on a curved ridge."""
-    rng = np.random.default_rng(111)
-    n_points = 50
-    truth = rng.normal(0, 1, n_points)
-    x, y = rng.normal(truth, 0.6), rng.normal(0.5 + truth, 0.6)
+def hidden_autoregression() -> Case:
+    """A weak series under noise. Where it has little memory, its variance and the noise's cannot be told apart."""
+    rng = np.random.default_rng(131)
+    n_steps = 40
+    y = rng.normal(np.convolve(rng.normal(0, 0.5, n_steps), 0.6 ** np.arange(n_steps))[:n_steps], 0.6)
 
     with pm.Model() as model:
-        true_x = pm.Normal("true_x", 0, pm.HalfNormal("spread", 1), shape=n_points)
-        pm.Normal("x", true_x, pm.Gamma("error", 4, 6), observed=x)
-        mean = pm.Normal("intercept", 0, 2) + pm.Normal("slope", 0, 2) * true_x
-        pm.Normal("y", mean, pm.Gamma("sigma", 4, 6), observed=y)
+        rho, drive = pm.Uniform("rho", -1, 1), pm.HalfNormal("drive", 1)
+        state = pm.AR("state", pt.stack([rho]), sigma=drive, init_dist=pm.Normal.dist(0, 1), shape=n_steps)
+        pm.Normal("y", state, pm.Gamma("noise", 3, 5), observed=y)
 
-    def collapsed(
-        slope: np.ndarray, log_spread: np.ndarray, log_error: np.ndarray, log_sigma: np.ndarray
-    ) -> np.ndarray:
-        spread, error, sigma = np.exp([log_spread, log_error, log_sigma])
-        reliability = spread**2 / (spread**2 + error**2)
-        residual = y[:, None] - slope * reliability * x[:, None]
-        residual_sd = np.sqrt(sigma**2 + reliability * (slope * error) ** 2)
-        centre, standard_error = residual.mean(axis=0), residual_sd / np.sqrt(n_points)
-        of_x = normal(x[:, None], 0, np.hypot(spread, error)).sum(axis=0)
-        of_y = normal(residual, centre, residual_sd).sum(axis=0) - normal(0, 0, standard_error)
-        prior = normal(slope, 0, 2) + half_normal_prior(log_spread, 1) + gamma_prior(log_error, 4, 6)
-        return prior + gamma_prior(log_sigma, 4, 6) + of_x + of_y + normal(centre, 0, np.hypot(2, standard_error))
+    def collapsed(logit_rho: np.ndarray, log_drive: np.ndarray, log_noise: np.ndarray) -> np.ndarray:
+        rho, (drive, noise) = 2 * expit(logit_rho) - 1, np.exp([2 * log_drive, 2 * log_noise])
+        total = uniform_prior(logit_rho) + half_normal_prior(log_drive, 1) + gamma_prior(log_noise, 3, 5)
+        mean, variance = 0.0, 1.0
+        for value in y:
+            total += normal(value, mean, np.sqrt(variance + noise))
+            gain = variance / (variance + noise)
+            mean, variance = rho * (mean + gain * (value - mean)), rho**2 * gain * noise + drive
+        return total
 
-    return Case(model, partial(log_integral_by_sampling, collapsed, [1, 0, -0.5, -0.5], n_batches=64))
+    return Case(model, partial(log_integral_by_sampling, collapsed, [1, -0.7, -0.5], n_batches=256))
 
 
-def production_frontier() -> Case:
-    """Sixty firms fall short of a line by positive amounts, which only their skew tells apart from noise."""
-    rng = np.random.default_rng(112)
-    x = rng.normal(size=60)
-    y = rng.normal(1 + 0.6 * x - np.abs(rng.normal(0, 0.5, len(x))), 0.25)
+def repeat_purchases() -> Case:
+    """Fifty customers wait a geometric time, each with a chance of their own. One wait says little of its spread."""
+    rng = np.random.default_rng(132)
+    y = rng.geometric(rng.beta(2, 4, 50))
 
     with pm.Model() as model:
-        shortfall = pm.HalfNormal("shortfall", pm.HalfNormal("tau", 1), shape=len(x))
-        frontier = pm.Normal("intercept", 0, 2) + pm.Normal("slope", 0, 1) * x
-        pm.Normal("y", frontier - shortfall, pm.Gamma("sigma", 4, 12), observed=y)
+        mean, total = pm.Uniform("mean"), pm.Gamma("total", 2, 0.2)
+        pm.Geometric("y", pm.Beta("chance", mean * total, (1 - mean) * total, shape=len(y)), observed=y)
 
-    def collapsed(mean: np.ndarray, slope: np.ndarray, log_tau: np.ndarray, log_sigma: np.ndarray) -> np.ndarray:
-        tau, sigma = np.exp([log_tau, log_sigma])
-        intercept = mean + np.sqrt(2 / np.pi) * tau  # a shear that straightens the ridge
-        residual, sd = y[:, None] - intercept - slope * x[:, None], np.hypot(tau, sigma)
-        skew_normal = np.log(2) + normal(residual, 0, sd) + log_ndtr(-residual * tau / (sigma * sd))
-        prior = normal(intercept, 0, 2) + normal(slope, 0, 1) + half_normal_prior(log_tau, 1)
-        return prior + gamma_prior(log_sigma, 4, 12) + skew_normal.sum(axis=0)
+    def collapsed(logit_mean: np.ndarray, log_total: np.ndarray) -> np.ndarray:
+        a, b = np.exp(log_total) * expit([logit_mean, -logit_mean])
+        likelihood = (betaln(a + 1, b + y[:, None] - 1) - betaln(a, b)).sum(axis=0)
+        return likelihood + uniform_prior(logit_mean) + gamma_prior(log_total, 2, 0.2)
 
-    return Case(model, partial(log_integral_by_sampling, collapsed, [0.6, 0.6, -0.7, -1.4], n_batches=32))
+    return Case(model, partial(log_integral_by_sampling, collapsed, [-0.7, 2], n_batches=16))
 
 
-def clustered_survival() -> Case:
-    """Censored Weibull lifetimes of 35 pairs, one of each treated. A pair shares a centred gamma frailty."""
-    rng = np.random.default_rng(113)
-    n_pairs, follow_up, treated = 35, 2.0, np.array([0, 1])
-    hazard = rng.gamma(1.5, 1 / 1.5, (n_pairs, 1)) * np.exp(-0.3 - 0.6 * treated)
-    time = np.minimum(rng.exponential(1 / hazard) ** (1 / 1.4), follow_up)
-    died = time < follow_up
+def two_regimes() -> Case:
+    """A hidden Markov chain between two means, summed by the forward algorithm."""
+    rng = np.random.default_rng(133)
+    y = rng.normal(np.where(np.cumsum(rng.random(24) < 0.2) % 2, 0.9, -0.9))
 
-    with pm.Model() as model:
-        precision = pm.LogNormal("precision", 1, 1)
-        frailty = pm.Gamma("frailty", precision, precision, shape=n_pairs)
-        risk = frailty[:, None] * pm.math.exp(pm.Normal("baseline", 0, 2) + pm.Normal("treatment", 0, 1) * treated)
-        shape = pm.LogNormal("shape", 0, 0.5)
-        pm.Censored("time", pm.Weibull.dist(shape, risk ** (-1 / shape)), lower=None, upper=follow_up, observed=time)
-
-    deaths = died.sum(axis=1, keepdims=True)
-
-    def collapsed(
-        baseline: np.ndarray, treatment: np.ndarray, log_shape: np.ndarray, log_precision: np.ndarray
-    ) -> np.ndarray:
-        prior = normal(baseline, 0, 2) + normal(treatment, 0, 1) + normal(log_shape, 0, 0.5)
-        precision, log_time = np.exp(log_precision), np.log(time)[..., None]
-        log_cumulative = baseline + treatment * treated[:, None] + np.exp(log_shape) * log_time
-        log_hazards = (log_cumulative + log_shape - log_time)[died].sum(axis=0)
-        exposure = np.exp(log_cumulative).sum(axis=1)
-        moments = gammaln(precision + deaths) - gammaln(precision) - deaths * log_precision
-        by_pair = moments - (precision + deaths) * np.log1p(exposure / precision)
-        # Beyond this precision the prior is nil and the log gammas cancel to noise.
-        prior = np.where(log_precision < 15, prior + normal(log_precision, 1, 1), -np.inf)
-        return prior + log_hazards + by_pair.sum(axis=0)
-
-    return Case(model, partial(log_integral_by_sampling, collapsed, [-0.3, -0.6, 0.3, 0.5], n_batches=16))
-
-
-def sensor_positions() -> Case:
-    """Six sensors know their distances to three beacons that are nearly in line. Most lie on arcs with two lobes."""
-    rng = np.random.default_rng(114)
-    beacons = np.array([[-1, 0], [0.2, 0.3], [1, -0.1]])
-    truth = rng.normal(0, 1, (6, 2))
-    y = rng.lognormal(np.log(np.linalg.norm(truth[:, None] - beacons, axis=2)), 0.2)
+    def log_likelihood(emitted, stay, xp):
+        """`emitted` has the densities of each step under the first mean, and under the second."""
+        first, total = 0.5, 0.0
+        for step in range(len(y)):
+            one, other = first * emitted[0][step], (1 - first) * emitted[1][step]
+            first, total = (stay * one + (1 - stay) * other) / (one + other), total + xp.log(one + other)
+        return total
 
     with pm.Model() as model:
-        position = pm.Normal("position", 0, 1.5, shape=truth.shape)
-        distance = pm.math.sqrt(pm.math.sum((position[:, None] - beacons) ** 2, axis=2))
-        pm.LogNormal("y", pm.math.log(distance), pm.LogNormal("sigma", -1.5, 0.3), observed=y)
+        emitted = pt.exp(pm.logp(pm.Normal.dist(pm.Normal("means", 0, 1.5, shape=2)[:, None]), y))
+        pm.Potential("y", log_likelihood(emitted, pm.Beta("stay", 4, 1), pt))
 
     def log_sum(step: float) -> float:
-        axis = multiples(step, -7, 7) + step / np.pi  # no node falls on a beacon
-        points = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
-        masses = step**2 * np.exp(normal(points, 0, 1.5).sum(axis=1))
-        log_distance = np.log(np.linalg.norm(points[:, None] - beacons, axis=2))
-        log_sigma = multiples(5 * step, -3.2, 0.2)
-        total = normal(log_sigma, -1.5, 0.3) + np.log(5 * step) - y.size * (log_sigma + LOG_2PI / 2) - np.log(y).sum()
-        for ranges in y:
-            squares = np.sum((np.log(ranges) - log_distance) ** 2, axis=1)
-            total += np.log([masses @ np.exp(-squares / (2 * variance)) for variance in np.exp(2 * log_sigma)])
-        return logsumexp(total)
+        means, logit = multiples(step, -8, 8), multiples(2 * step, -6, 16)
+        emitted, mass = np.exp(normal(y[:, None], means, 1)), normal(means, 0, 1.5) + np.log(step)
+        stay_mass = np.log(8 * step) + 4 * log_expit(logit) + log_expit(-logit)
+        likelihood = log_likelihood([emitted[:, :, None, None], emitted[:, :, None]], expit(logit), np)
+        return logsumexp(likelihood + mass[:, None, None] + mass[:, None] + stay_mass)
 
-    return Case(model, partial(refine, log_sum, step=0.02))
+    return Case(model, partial(refine, log_sum, step=0.2))
 
 
-def dose_response() -> Case:
-    """Emax curves of 16 subjects at doses below the plateau, so that every maximum rises with the shared ED50."""
-    rng = np.random.default_rng(115)
-    n_subjects, doses = 16, np.array([0.25, 0.5, 1, 2])
-    subject, dose = np.repeat(np.arange(n_subjects), len(doses)), np.tile(doses, n_subjects)
-    y = rng.normal(rng.normal(8, 2, n_subjects)[subject] * dose / (4 + dose), 0.5)
+def detection_limit() -> Case:
+    """Log-normal concentrations that fall with distance. Two in three are below the limit, and are imputed."""
+    rng = np.random.default_rng(134)
+    distance = rng.uniform(-1, 1, 36)
+    y = rng.normal(-0.5 - 0.8 * distance, 0.8)
+    seen = y > 0
 
     with pm.Model() as model:
-        maximum = pm.Normal("maximum", pm.Normal("mu", 0, 20), pm.HalfNormal("tau", 3), shape=n_subjects)
-        mean = maximum[subject] * dose / (pm.LogNormal("ed50", 1, 1) + dose)
-        pm.Normal("y", mean, pm.HalfNormal("sigma", 1), observed=y)
+        mean = pm.Normal("intercept", 0, 2) + pm.Normal("slope", 0, 2) * distance
+        sigma = pm.HalfNormal("sigma", 2)
+        pm.Normal("y", mean[seen], sigma, observed=y[seen])
+        depth = pm.Exponential("depth", 1, shape=(~seen).sum())
+        pm.Potential("below", pm.logp(pm.Normal.dist(mean[~seen], sigma), -depth) + depth)
 
-    def collapsed(log_ed50: float, log_tau: float, log_sigma: float) -> float:
-        regression = GroupedRegression((dose / (np.exp(log_ed50) + dose))[:, None], y, subject, mu_sd=20)
-        prior = normal(log_ed50, 1, 1) + half_normal_prior(log_tau, 3) + half_normal_prior(log_sigma, 1)
-        return prior + regression.log_likelihood(np.exp([[2 * log_tau]]), np.exp(log_sigma))
+    def collapsed(intercept: np.ndarray, slope: np.ndarray, log_sigma: np.ndarray) -> np.ndarray:
+        mean, sigma = intercept + slope * distance[:, None], np.exp(log_sigma)
+        likelihood = np.where(seen[:, None], normal(y[:, None], mean, sigma), log_ndtr(-mean / sigma)).sum(axis=0)
+        return likelihood + normal(intercept, 0, 2) + normal(slope, 0, 2) + half_normal_prior(log_sigma, 2)
 
-    return Case.by_quadrature(model, collapsed, start=[1.4, 0, -0.5])
+    return Case(model, partial(log_integral_by_sampling, collapsed, [-0.5, -0.8, -0.2], n_batches=16))
+
+
+def unequal_variances() -> Case:
+    """Twenty laboratories measure one quantity three times, each with a precision of its own."""
+    rng = np.random.default_rng(135)
+    y = rng.normal(1, rng.gamma(2, 0.5, (20, 1)) ** -0.5, (20, 3))
+
+    with pm.Model() as model:
+        shape = pm.LogNormal("shape", 1, 1)
+        variance = pm.InverseGamma("variance", shape, shape * pm.HalfNormal("typical", 2), shape=(len(y), 1))
+        pm.Normal("y", pm.Normal("mu", 0, 3), pt.sqrt(variance), observed=y)
+
+    def collapsed(mu: np.ndarray, log_shape: np.ndarray, log_typical: np.ndarray) -> np.ndarray:
+        shape, log_scale = np.exp(log_shape), log_shape + log_typical
+        rate = np.exp(log_scale) + ((y[..., None] - mu) ** 2).sum(axis=1) / 2
+        each = shape * log_scale + gammaln(shape + 1.5) - gammaln(shape) - (shape + 1.5) * np.log(rate)
+        prior = normal(mu, 0, 3) + normal(log_shape, 1, 1) + half_normal_prior(log_typical, 2)
+        return each.sum(axis=0) + y.size * normal(0, 0, 1) + prior
+
+    return Case(model, partial(log_integral_by_sampling, collapsed, [1, 1, 0], n_batches=16))

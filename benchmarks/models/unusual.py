@@ -1,4 +1,4 @@
-"""Posteriors with walls, ridges and symmetries."""
+"""Posteriors with walls, simplexes and symmetries."""
 
 from functools import partial
 

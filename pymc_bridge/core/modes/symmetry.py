@@ -67,7 +67,8 @@ def find_symmetry(draws: Draws, density: Density, swaps: Sequence[sparse.csr_arr
     symmetry = around(sample.x[sample.log_density.argmax()], widths)
     for _ in range(N_REFITS):
         x = symmetry.canonicalise(sample.x)
-        symmetry = around(x.mean(0), np.cov(x.T) + RIDGE * widths if draws.size <= MAX_CORRELATED else widths)
+        covariance = np.cov(x.T) if 1 < draws.size <= MAX_CORRELATED else widths
+        symmetry = around(x.mean(0), covariance + RIDGE * widths)
     return symmetry
 
 
