@@ -1,4 +1,4 @@
-"""Far from Gaussian models that played no part in tuning. Tune on them and they no longer test generalisation."""
+"""Far from Gaussian models on which no setting was tuned. Tune on them and they no longer test generalisation."""
 
 from functools import partial
 
@@ -91,9 +91,9 @@ def detection_limit() -> Case:
     with pm.Model() as model:
         mean = pm.Normal("intercept", 0, 2) + pm.Normal("slope", 0, 2) * distance
         sigma = pm.HalfNormal("sigma", 2)
-        pm.Normal("y", mean[seen], sigma, observed=y[seen])
-        depth = pm.Exponential("depth", 1, shape=(~seen).sum())
-        pm.Potential("below", pm.logp(pm.Normal.dist(mean[~seen], sigma), -depth) + depth)
+        depth = pm.Exponential("depth", 1, shape=len(y[~seen]))
+        values = pt.set_subtensor(pt.as_tensor(y)[np.flatnonzero(~seen)], -depth)
+        pm.Potential("y", pm.logp(pm.Normal.dist(mean, sigma), values).sum() + depth.sum())  # the prior cancels
 
     def collapsed(intercept: np.ndarray, slope: np.ndarray, log_sigma: np.ndarray) -> np.ndarray:
         mean, sigma = intercept + slope * distance[:, None], np.exp(log_sigma)

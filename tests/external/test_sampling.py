@@ -166,7 +166,7 @@ def test_correlated_heavy_tails_are_not_lost():
     assert all(result.reliable and abs(result.log_marginal) < 3 * result.mcse for result in results)
 
 
-def test_shelf_that_no_draw_visits_is_in_the_error():
+def test_shelf_that_no_draw_visits():
     """A hundredth of the mass lies where the flow for a banana bends away."""
 
     def log_f(x):

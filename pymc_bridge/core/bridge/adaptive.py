@@ -42,21 +42,28 @@ def adaptive_bridge(draws: Draws, search: Search, job: Job) -> Run:
     if trusted and not (search.seeds or best.estimate.diagnostics.suspects_draws):
         run = cross_fitted_run(best.candidate, best.proposal, draws, _n_points(best, job), job)
         if confirms_draws(run) or not run.estimate.diagnostics.converged:
-            return (
-                run if best.unit_variance < EXACT_UNIT_VARIANCE else with_unreached_mass(run, best.candidate.cost, job)
-            )
+            if best.unit_variance > EXACT_UNIT_VARIANCE:
+                run = with_unreached_mass(run, best.candidate.cost, job)
+            if not run.better_draws:
+                return run
+            draws = run.better_draws
     if search.seeds:
         seen = Draws.joined([draws, *search.seed_draws(MAX_MIXTURE_DRAWS)])
         job = replace(job, density=density.guarded(seen.x, seen.log_density))
     pilot, training, chains = own_draws(pilots, draws, search, job)
     run = _run_on_own_draws(pilot, training, chains, job)
-    if run.estimate.diagnostics.suspects_draws and job.remaining > 4 * settings.min_evaluations:
-        left_out = search.neglected_share, search.unfinished
-        try:
-            return _run_on_own_draws(*own_draws([pilot], run.draws, search, job, is_repeat=True), job)
-        except OutOfEvaluationsError:  # the first run stands, and so does what its proposal left out
-            search.neglected_share, search.unfinished = left_out
+    if (run.better_draws or run.estimate.diagnostics.suspects_draws) and job.remaining > 4 * settings.min_evaluations:
+        return _repeated(run, pilot, search, job)
     return run
+
+
+def _repeated(run: Run, pilot: Pilot, search: Search, job: Job) -> Run:
+    left_out, starts = (search.neglected_share, search.unfinished), run.better_draws or run.draws
+    try:
+        return _run_on_own_draws(*own_draws([pilot], starts, search, job, is_repeat=True), job)
+    except OutOfEvaluationsError:  # the first run stands, and so does what its proposal left out
+        search.neglected_share, search.unfinished = left_out
+        return run
 
 
 def follows_funnel(funnel: Funnel, draws: Draws, job: Job) -> bool:

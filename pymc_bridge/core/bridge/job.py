@@ -26,6 +26,7 @@ class Run:
     nan_share: float
     n_nan: int
     needs_more: bool = False  # evaluations, for draws of our own
+    better_draws: Draws | None = None  # which hold notable mass that the run missed
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,12 @@ import numpy as np
 
 from pymc_bridge.core.bridge.job import Job, Run
 from pymc_bridge.core.density import Array, Density, batches
+from pymc_bridge.core.draws import Draws
 from pymc_bridge.core.numerics.statistics import resample
 from pymc_bridge.core.proposals.maps.base import ScoredPoints
 from pymc_bridge.core.proposals.mixture import fit_mixture
 from pymc_bridge.core.proposals.proposal import Proposal
+from pymc_bridge.core.settings import AIM
 
 MAX_SIZE = 10
 POWER = 0.3
@@ -30,16 +32,28 @@ def with_unreached_mass(run: Run, cost: int, job: Job) -> Run:
     n_points = int(np.clip(job.settings.min_evaluations // (N_ROUNDS * cost), *POINTS_PER_ROUND))
     if len(proposal.globals) > MAX_SIZE or 2 * N_ROUNDS * n_points * cost > job.remaining:
         return run
-    theta, shares = run.draws.thinned(POINTS_PER_ROUND[1]).x[:, proposal.globals], []
+    theta, rounds = run.draws.thinned(POINTS_PER_ROUND[1]).x[:, proposal.globals], []
     for _ in range(N_ROUNDS):
         theta, log_mixture, log_weights = _weighted_points(proposal, theta, n_points, job.density, job.rng)
-        log_ratios = log_weights + log_mixture - proposal.marginal.log_density(theta)
-        shares.append(np.mean(np.exp(log_weights - estimate.log_marginal) * _share_above(highest, log_ratios)))
+        rounds.append((theta, log_mixture, log_weights))
         flattened = POWER * (log_weights + log_mixture) - log_mixture
         # Clipped weights keep a few points from becoming the whole of the next mixture.
         theta = theta[resample(np.minimum(flattened, np.sort(flattened)[-int(np.sqrt(n_points))]), job.rng)]
-    unreached = np.mean(shares[-N_COUNTED_ROUNDS:]) - _share_above(highest, estimate.ratios.posterior).mean()
-    return replace(run, estimate=replace(estimate, unreached_share=float(np.fmax(unreached, 0))))
+    theta, log_mixture, log_weights = map(np.concatenate, zip(*rounds[-N_COUNTED_ROUNDS:], strict=True))
+    above = _share_above(highest, log_weights + log_mixture - proposal.marginal.log_density(theta))
+    shown = _share_above(highest, estimate.ratios.posterior).mean()
+    unreached = float(np.fmax(np.mean(np.exp(log_weights - estimate.log_marginal) * above) - shown, 0))
+    run = replace(run, estimate=replace(estimate, unreached_share=unreached))
+    if unreached < AIM * job.settings.target_mcse:
+        return run
+    return replace(run, better_draws=_completed(theta[resample(log_weights, job.rng)], proposal, job))
+
+
+def _completed(theta: Array, proposal: Proposal, job: Job) -> Draws:
+    inputs = job.rng.standard_normal((len(theta), proposal.size - theta.shape[1]))
+    x = proposal.completed(theta, np.zeros(len(theta)), inputs)[0]
+    draws = Draws.of_rows(x, np.zeros(len(x), int), job.density)
+    return draws[np.isfinite(draws.log_density)]
 
 
 def _weighted_points(
