@@ -141,6 +141,19 @@ def test_invalid_discrete_parent_cuts_the_prior():
         assert compute(trace_of(k=np.full(SHAPE, 2)), model).log_marginal_likelihood == pytest.approx(np.log(0.5))
 
 
+@pytest.mark.filterwarnings("ignore:Tilted")
+def test_endless_count_under_a_cut_is_refused_with_a_remedy_that_works():
+    idata = trace_of(n=np.full(SHAPE, 2))
+    with pm.Model() as model:
+        pm.Bernoulli("y", pm.Poisson("n", 2) / 4, observed=1)
+    with pytest.raises(pb.BridgeError, match=r"Bound that with pm\.Truncated"):
+        compute(idata, model)
+    with pm.Model() as model:
+        pm.Bernoulli("y", pm.Truncated("n", pm.Poisson.dist(2), upper=12) / 4, observed=1)
+    exact = np.log(np.average(np.arange(5) / 4, weights=stats.poisson.pmf(range(5), 2)))
+    assert compute(idata, model).log_marginal_likelihood == pytest.approx(exact, abs=1e-6)
+
+
 @pytest.mark.filterwarnings("ignore:Poor draws", "ignore:Several modes")
 def test_too_many_coupled_states_are_refused_with_a_remedy_that_works():
     x = np.eye(20)[:1]

@@ -58,8 +58,9 @@ def _support(rv: Variable, snapshot: Snapshot, of_parents: Mapping[Variable, Ran
         parts = [_support(part, snapshot, of_parents) for part in inputs if getattr(part, "dtype", "") == rv.dtype]
         return Range(min(part.low for part in parts), max(part.high for part in parts))
     if name == "Truncated":
-        lower, upper = map(range_of, [v for v in inputs if hasattr(v.type, "dtype")][-2:])
-        return Range(np.ceil(lower.low), np.floor(upper.high))
+        *of_base, lower, upper = inputs
+        base = _support(rv.owner.op.base_rv_op.make_node(*of_base).default_output(), snapshot, of_parents)
+        return Range(max(np.ceil(range_of(lower).low), base.low), min(np.floor(range_of(upper).high), base.high))
     return FIXED.get(name, Range())
 
 
