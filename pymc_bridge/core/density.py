@@ -26,7 +26,9 @@ BATCH_ROWS = 2048
 MIN_THREAD_SECONDS = 1e-3
 # Points at least this far outside the draws are nudged by these relative amounts. A larger change, in nats, is noise.
 GUARD_DEPTH = 15.0  # nats below the lowest draw
-GUARD_DISTANCE, NUDGES, MAX_NOISE = 3.0, np.array([0, 1e-12, -3e-12]), 0.02
+GUARD_DISTANCE, NUDGES, MAX_NOISE = 3.0, np.array([0, 1e-12, -3e-12]), 0.3
+# The distance is from these quantiles, since the last draw in a neck is near the noise, and in shares of their range.
+GUARD_TAIL, GUARD_MARGIN = 0.01, 0.75
 
 
 def batches(n_rows: int, row_size: int) -> list[slice]:
@@ -101,8 +103,10 @@ class Density:
 
     def guarded(self, x: Array, log_density: Array) -> "Density":
         """Far from some draws, large terms can cancel to rounding noise. Where they do, the density counts as NaN."""
-        margin = np.maximum(np.ptp(x, axis=0) / 2, GUARD_DISTANCE)
-        return replace(self, guard=Guard(x.min(0) - margin, x.max(0) + margin, log_density.min() - GUARD_DEPTH))
+        pieces = (x[:, columns] for columns in batches(x.shape[1], len(x)))
+        low, high = np.hstack([np.quantile(piece, [GUARD_TAIL, 1 - GUARD_TAIL], axis=0) for piece in pieces])
+        margin = np.maximum(GUARD_MARGIN * (high - low), GUARD_DISTANCE)
+        return replace(self, guard=Guard(low - margin, high + margin, log_density.min() - GUARD_DEPTH))
 
     def is_noise(self, x: Array, values: Array | float = np.inf) -> Array:
         noisy, guard = np.zeros(len(x), bool), self.guard
