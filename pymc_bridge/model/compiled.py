@@ -1,6 +1,7 @@
 """Runs a compiled graph on many points, without Python's overhead for each."""
 
 import inspect
+import secrets
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +13,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.bytecode import FunctionIdentity
 from pymc.pytensorf import compile as compile_pymc
 from pytensor.graph import Constant, Variable
 from pytensor.graph.traversal import ancestors, toposort
@@ -31,6 +33,10 @@ CHOLESKY_SPEED = 50
 # Takes points, an input buffer that ends in the settings, an array to fill, and the counters
 # (next row, first column, length of the whole output).
 Fill = Callable[[Array, Array, Array, Array], None]
+
+# Numba numbers its symbols from 1 in every process. Before PyTensor 3, two cached models could so share a symbol,
+# and the second would run the code of the first.
+FunctionIdentity._unique_ids = iter(partial(secrets.randbits, 128), None)
 
 
 @numba.njit(nogil=True)

@@ -120,7 +120,10 @@ def test_hypotheses_on_factors(fit):
     with pytest.warns(pb.BridgeWarning, match=r"Unequal orders.* 0\.125, .* 0\.167"):
         table = pb.hypothesis(*fit, texts, random_seed=1)
     assert table.warning.tolist() == ["", "", "", "unequal orders"]
-    assert table.log_bf[texts[0]] == pytest.approx(table.log_bf[texts[1]], abs=4 * table.log_bf_mcse[texts[0]])
+    x, _ = design("x + on + x:on + kind")
+    covariance = np.linalg.inv(np.eye(6) + x.T @ x)
+    log_bf = np.log(2 * stats.norm.cdf((covariance @ x.T @ DATA.y)[2] / covariance[2, 2] ** 0.5))
+    assert (np.abs(table.log_bf - log_bf) < 4 * table.log_bf_mcse)[texts[:2]].all()
     assert table.log_marginal["kind = 0"] == pytest.approx(exact("x + on + x:on"), abs=4 * table.mcse["kind = 0"])
     with pytest.raises(pb.BridgeError, match="contrast"):
         pb.hypothesis(*fit, "Intercept = 0")
