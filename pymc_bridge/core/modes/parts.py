@@ -52,7 +52,9 @@ def _peak(density: Density, starts: Array, widths: Array) -> tuple[float, Laplac
     smooth = density.differentiable(hmc.DIFFERENCE_STEP * widths)
     ends, heights = maximise(smooth, starts, widths, OPTIMISER_STEPS, 0.05)
     x, height = ends[heights.argmax()], heights.max()
-    return height, laplace(smooth, x, widths) if np.isfinite(height) else Laplace(np.nan, widths, x)
+    peak = laplace(smooth, x, widths) if np.isfinite(height) else Laplace(np.nan, widths, x)
+    # Only a small model's mixture reads the matrix, and hundreds of large ones would take gigabytes.
+    return height, peak if len(x) <= MAX_CURVED else peak._replace(precision=None)
 
 
 def _draws_near(peak: Laplace, density: Density, rng: np.random.Generator) -> Array:
